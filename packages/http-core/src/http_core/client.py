@@ -1,0 +1,162 @@
+"""A pooled client that turns a request into decoded JSON or an ``HttpError``."""
+
+import json as jsonlib
+import re
+import ssl
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from typing import Any, TypeVar
+
+import httpx
+
+from .endpoint import Endpoint
+from .errors import HttpError, TransientError
+from .explain import common_message, describe_refusal, describe_transport_error
+from .retry import Retry
+
+Self = TypeVar("Self", bound="JsonClient")
+
+MAX_RESPONSE_BYTES = 256 * 2**20
+
+
+class JsonClient:
+    """One connection pool to one server, safe to share between threads.
+
+    Args:
+        endpoint: The server.
+        headers: Sent with every request, and treated as secrets in errors.
+        auth: An httpx authentication flow.
+        retry: The retry policy.
+        before_attempt: Called before every attempt, retries included. The place to keep a pace.
+        explain: Finds the server's message in the parsed JSON of a refusal.
+    """
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        *,
+        headers: Mapping[str, str] | None = None,
+        auth: httpx.Auth | None = None,
+        retry: Retry = Retry(),  # noqa: B008 (immutable)
+        before_attempt: Callable[[], None] | None = None,
+        explain: Callable[[Any], str | None] = common_message,
+    ) -> None:
+        self._headers = dict(headers or {})
+        for name, value in self._headers.items():
+            # Left to httpx, the refusal would quote the value.
+            if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not re.fullmatch(
+                r"([!-~]+( +[!-~]+)*)?", value
+            ):
+                raise ValueError(f"the header {name!r} must be plain ASCII text on one line")
+        self._timeout = endpoint.timeout
+        self._retry = retry
+        self._before_attempt = before_attempt
+        self._explain = explain
+        try:
+            self._client = httpx.Client(
+                base_url=endpoint.base_url,
+                # gzip alone: one read of it cannot expand far beyond the size limit.
+                headers={"Accept": "application/json", "Accept-Encoding": "gzip", **self._headers},
+                auth=auth,
+                verify=_tls_context(endpoint),
+                proxy=endpoint.proxy,
+                timeout=endpoint.timeout,
+                trust_env=endpoint.trust_env,
+            )
+        except (httpx.InvalidURL, ValueError):
+            raise ValueError("Host or the proxy is not a valid http(s) address") from None
+        except (OSError, TypeError) as error:
+            raise ValueError(
+                f"cannot load the files named by the extras 'verify' and 'cert': {error}"
+            ) from None
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the pooled connections."""
+        self._client.close()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        json: object = None,
+        decode: Callable[[bytes], Any] = jsonlib.loads,
+    ) -> Any:
+        """Return ``decode(body)``, or ``None`` for a 204.
+
+        Every method is retried, so a write must be safe to repeat. A ``ValueError`` from ``decode`` means
+        that the body is not JSON, and is retried too.
+        """
+        if re.match(r"//|[a-zA-Z][\w+.-]*://", path):
+            # httpx would follow a full URL, and take the credentials along.
+            raise ValueError("the path must be relative to the connection's Host, not a full URL")
+        return self._retry.run(lambda: self._attempt(method, path, params, json, decode))
+
+    def _attempt(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, Any] | None,
+        json: object,
+        decode: Callable[[bytes], Any],
+    ) -> Any:
+        if self._before_attempt:
+            self._before_attempt()
+        request = self._client.build_request(method, path, params=params, json=json)
+        path = request.url.path
+        try:
+            with closing(self._client.send(request, stream=True)) as response:
+                body = self._read(response, method, path)
+        except httpx.RequestError as error:
+            reason = describe_transport_error(error, request.url, self._timeout)
+            raise TransientError(method, path, None, reason) from None
+
+        status = response.status_code
+        if status == httpx.codes.NO_CONTENT:
+            return None
+        if response.is_success:
+            with suppress(ValueError, RecursionError):
+                return decode(body)
+            found = "an HTML page" if body.lstrip().startswith(b"<") else "cut short or malformed"
+            raise TransientError(method, path, status, f"the answer is not JSON: it is {found}")
+        reason = describe_refusal(response, body, self._explain, self._headers.values())
+        if status in (408, 429) or response.is_server_error:
+            raise TransientError(
+                method, path, status, reason, retry_after=response.headers.get("Retry-After")
+            )
+        raise HttpError(method, path, status, reason)
+
+    def _read(self, response: httpx.Response, method: str, path: str) -> bytes:
+        # httpx times each read alone, so a body that drips would never time out.
+        deadline = time.monotonic() + self._timeout
+        chunks, size = [], 0
+        for chunk in response.iter_bytes():
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > MAX_RESPONSE_BYTES:
+                reason = f"the answer is larger than the limit of {MAX_RESPONSE_BYTES // 2**20} MiB"
+                raise HttpError(method, path, response.status_code, reason)
+            if time.monotonic() > deadline:
+                raise httpx.ReadTimeout("the body is still arriving")
+        return b"".join(chunks)
+
+
+def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
+    if not endpoint.base_url.startswith("https"):
+        # Trusts nobody and is never used. Loading the CA bundle takes longer than most requests.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if isinstance(endpoint.verify, str):
+        context = ssl.create_default_context(cafile=endpoint.verify)
+    else:
+        context = httpx.create_ssl_context(verify=endpoint.verify, trust_env=endpoint.trust_env)
+    if endpoint.cert:
+        context.load_cert_chain(*endpoint.cert)
+    return context
