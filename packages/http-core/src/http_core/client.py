@@ -45,9 +45,7 @@ class JsonClient:
         self._headers = dict(headers or {})
         for name, value in self._headers.items():
             # Left to httpx, the refusal would quote the value.
-            if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not re.fullmatch(
-                r"([!-~]+( +[!-~]+)*)?", value
-            ):
+            if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not re.fullmatch(r"([!-~]+( +[!-~]+)*)?", value):
                 raise ValueError(f"the header {name!r} must be plain ASCII text on one line")
         self._timeout = endpoint.timeout
         self._retry = retry
@@ -67,9 +65,7 @@ class JsonClient:
         except (httpx.InvalidURL, ValueError):
             raise ValueError("Host or the proxy is not a valid http(s) address") from None
         except (OSError, TypeError) as error:
-            raise ValueError(
-                f"cannot load the files named by the extras 'verify' and 'cert': {error}"
-            ) from None
+            raise ValueError(f"cannot load the files named by the extras 'verify' and 'cert': {error}") from None
 
     def __enter__(self: Self) -> Self:
         return self
@@ -129,9 +125,7 @@ class JsonClient:
             raise TransientError(method, path, status, f"the answer is not JSON: it is {found}")
         reason = describe_refusal(response, body, self._explain, self._headers.values())
         if status in (408, 429) or response.is_server_error:
-            raise TransientError(
-                method, path, status, reason, retry_after=response.headers.get("Retry-After")
-            )
+            raise TransientError(method, path, status, reason, retry_after=response.headers.get("Retry-After"))
         raise HttpError(method, path, status, reason)
 
     def _read(self, response: httpx.Response, method: str, path: str) -> bytes:

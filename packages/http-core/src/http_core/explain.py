@@ -15,9 +15,7 @@ _MIN_SECRET_CHARS = 4
 
 def common_message(answer: Any) -> str | None:
     """Find the message in the usual shapes of a JSON error."""
-    return next(
-        (answer[key] for key in ("detail", "message", "title") if isinstance(answer.get(key), str)), None
-    )
+    return next((answer[key] for key in ("detail", "message", "title") if isinstance(answer.get(key), str)), None)
 
 
 def describe_refusal(
@@ -27,9 +25,7 @@ def describe_refusal(
     message = None
     if response.next_request:
         place = response.next_request.url.copy_with(userinfo=b"", query=None, fragment=None)
-        message = (
-            f"the server redirects to {place}, and redirects are not followed; check the connection's Host"
-        )
+        message = f"the server redirects to {place}, and redirects are not followed; check the connection's Host"
     else:
         # A refusal may have any shape, and must still be reported when it is not the expected one.
         with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -49,9 +49,7 @@ class Retry:
         error = cast("TransientError", state.outcome and state.outcome.exception())
         asked = self._seconds_until(error.retry_after or "")
         if asked > MAX_WAIT_SECONDS:
-            error.reason += (
-                f"; the server asks for a wait of {asked:.0f} s, above the limit of {MAX_WAIT_SECONDS} s"
-            )
+            error.reason += f"; the server asks for a wait of {asked:.0f} s, above the limit of {MAX_WAIT_SECONDS} s"
             raise error
         if asked > 0:
             return asked
