@@ -147,9 +147,7 @@ class Cluster:
             client.auth = (self.username, self.password)
         else:
             login = {"username": self.username, "password": self.password}
-            token = (
-                client.post(f"{self.url}/auth/token", json=login).raise_for_status().json()["access_token"]
-            )
+            token = client.post(f"{self.url}/auth/token", json=login).raise_for_status().json()["access_token"]
             client.headers["Authorization"] = f"Bearer {token}"
         return client
 
@@ -171,9 +169,7 @@ class Cluster:
         """Start a run and return its id."""
         if logical_date or not self.is_airflow_2:
             body["logical_date"] = logical_date
-        body = {
-            key: value.isoformat() if isinstance(value, datetime) else value for key, value in body.items()
-        }
+        body = {key: value.isoformat() if isinstance(value, datetime) else value for key, value in body.items()}
         return str(self.api.post(f"dags/{dag_id}/dagRuns", json=body).raise_for_status().json()["dag_run_id"])
 
     def wait_for_run(self, dag_id: str, run_id: str, timeout: float = 180) -> str:

@@ -21,14 +21,14 @@ AIRFLOWS = {
     "2.9": Airflow("2.9.1", "3.10", (CIAN,)),
     "2.11": Airflow("2.11.2", "3.11", (CIAN,)),
     "3.1": Airflow("3.1.8", "3.11", (CIAN, PROXY)),
-    "3.4": Airflow("3.4.1", "3.13", (CIAN, PROXY)),
+    "3.4": Airflow("3.4.1", "3.11", (CIAN, PROXY)),
 }
 NEWEST = "3.4"
 EXTRAS = {CIAN: "excel,parquet,postgres", PROXY: "postgres"}
 
 
-def constraints(version: str) -> Path:
-    return ROOT / "tests-integration" / "constraints" / f"airflow-{version}.txt"
+def constraints(name: str) -> Path:
+    return ROOT / "tests-integration" / "constraints" / f"{name}.txt"
 
 
 def editable(package: str) -> list[str]:
@@ -39,9 +39,7 @@ def editable(package: str) -> list[str]:
 def build(folder: Path, python: str, *requirements: str | Path) -> Path:
     """Create or update an environment with uv, which ``./nox`` provides, and return its interpreter."""
     subprocess.run(["uv", "venv", "--quiet", "--allow-existing", "--python", python, folder], check=True)
-    subprocess.run(
-        ["uv", "pip", "install", "--quiet", "--python", folder, *requirements], check=True, cwd=ROOT
-    )
+    subprocess.run(["uv", "pip", "install", "--quiet", "--python", folder, *requirements], check=True, cwd=ROOT)
     return folder / "bin" / "python"
 
 
@@ -52,14 +50,5 @@ def python_for(version: str) -> Path:
         return Path(ready) / version / "bin" / "python"
     airflow = AIRFLOWS[version]
     packages = [argument for package in airflow.packages for argument in editable(package)]
-    return build(
-        WORK / "envs" / version, airflow.python, "-c", constraints(version), "--group", "cluster", *packages
-    )
-
-
-if __name__ == "__main__":
-    # The demo's environment: what a user would install, on the user's own Python.
-    cian, proxy = (ROOT / "packages" / package for package in (CIAN, PROXY))
-    build(
-        WORK / "envs" / "demo", sys.executable, "-c", constraints(NEWEST), "-e", f"{cian}[excel]", "-e", proxy
-    )
+    pins = constraints(f"airflow-{version}")
+    return build(WORK / "envs" / version, airflow.python, "-c", pins, "--group=cluster", *packages)

@@ -66,9 +66,7 @@ class Postgres:
 
     def create_database(self, name: str) -> str:
         """Create an empty database and return its URL."""
-        self._run(
-            "createdb", f"--host={self.host}", f"--port={self.port}", f"--username={self.username}", name
-        )
+        self._run("createdb", f"--host={self.host}", f"--port={self.port}", f"--username={self.username}", name)
         return f"postgresql://{self.username}:{self.password}@{self.host}:{self.port}/{name}"
 
     def _run(self, program: str, *arguments: str) -> None:

@@ -36,9 +36,7 @@ def wait_until(check: Callable[[], T | None], what: str, timeout: float = 180, i
 class Service:
     """A background process that writes to a log file."""
 
-    def __init__(
-        self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None) -> None:
         self.log = log
         with log.open("a") as output:
             # Its own session keeps Ctrl-C away from it, so that it is stopped in order.

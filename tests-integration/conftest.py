@@ -9,6 +9,7 @@ from quickstart.postgres import Postgres, find_binaries
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+    parser.addoption("--trials", type=int, default=12, help="how many seeded fault trials to run per product")
 
 
 def pytest_collection_modifyitems(config, items):
