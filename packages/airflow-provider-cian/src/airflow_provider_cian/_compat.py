@@ -1,0 +1,53 @@
+"""What differs between installations: where Airflow keeps its classes, and which extras are present."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import airflow
+from airflow.exceptions import AirflowException, AirflowNotFoundException
+
+_VERSION = tuple(int(part) for part in airflow.__version__.split(".")[:2])
+
+if TYPE_CHECKING or _VERSION >= (3, 1):
+    from airflow.sdk import BaseHook, BaseOperator, Connection
+    from airflow.sdk.log import mask_secret
+elif _VERSION >= (3, 0):
+    from airflow.hooks.base import BaseHook
+    from airflow.sdk import BaseOperator, Connection
+    from airflow.sdk.execution_time.secrets_masker import mask_secret
+else:
+    from airflow.hooks.base import BaseHook
+    from airflow.models import BaseOperator, Connection
+    from airflow.utils.log.secrets_masker import mask_secret
+
+if TYPE_CHECKING or _VERSION >= (3, 2):
+    from airflow.sdk.exceptions import AirflowFailException
+else:
+    from airflow.exceptions import AirflowFailException
+
+__all__ = [
+    "AirflowException",
+    "AirflowFailException",
+    "AirflowNotFoundException",
+    "BaseHook",
+    "BaseOperator",
+    "Connection",
+    "mask_secret",
+    "object_storage_path",
+    "require_extra",
+]
+
+
+def object_storage_path(url: str) -> Any:
+    """Make an ``ObjectStoragePath``. Importing it loads fsspec, which local files do not need."""
+    return import_module("airflow.sdk" if _VERSION >= (3, 0) else "airflow.io.path").ObjectStoragePath(url)
+
+
+def require_extra(extra: str, module: str) -> None:
+    """Fail before any work is done, naming the extra, if its module is missing."""
+    try:
+        import_module(module)
+    except ImportError as error:
+        raise AirflowFailException(
+            f"This task needs the '{extra}' extra: install airflow-provider-cian[{extra}] on the workers ({error})."
+        ) from None

@@ -1,0 +1,90 @@
+"""A day's batches as JSON Lines, CSV or Parquet."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import IO, Any
+
+import msgspec
+
+from . import schema
+from .schema import Batch, Field
+
+Writer = Callable[[IO[bytes], Sequence[Field], Iterable[Batch]], None]
+
+# A sign starts a formula unless only a number or a phone follows it.
+_FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[+-](?![\d ().-]*\Z))")
+# Finds, in a column joined by line feeds, whatever could need escaping. Most columns hold nothing of the kind.
+_SUSPECT = re.compile(r"\n(?:[\s=@-]|\+(?!\d+\n))")
+_FLAGS = {None: "", True: "True", False: "False"}
+
+
+def write_json(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch]) -> None:
+    names = tuple(field.name for field in fields)
+    encoder = msgspec.json.Encoder()
+    for batch in batches:
+        out.write(encoder.encode_lines(map(_row_type(names), *(batch[name] for name in names))))
+
+
+@cache
+def _row_type(names: tuple[str, ...]) -> type[msgspec.Struct]:
+    return msgspec.defstruct("Row", names, gc=False)
+
+
+def write_csv(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch], *, exact: bool = False) -> None:
+    """Quote text, and leave a null empty and unquoted, which is how ``COPY`` tells it from empty text.
+
+    The csv module can do that only from Python 3.12, and takes longer than the rest of a collection.
+    With ``exact``, text that a spreadsheet would run as a formula is left as it is.
+    """
+    out.write((",".join(field.name for field in fields) + "\r\n").encode())
+    for batch in batches:
+        columns = [_cells(field.kind, batch[field.name], exact) for field in fields]
+        out.write(("\r\n".join(map(",".join, zip(*columns, strict=True))) + "\r\n").encode())
+
+
+def _cells(kind: schema.Kind, values: Sequence[Any], exact: bool) -> Iterable[str]:
+    if kind in (schema.DAY, schema.MOMENT):
+        return values
+    if kind == schema.FLAG:
+        return map(_FLAGS.__getitem__, values)
+    if kind in (schema.INTEGER, schema.MONEY):
+        return msgspec.json.encode(values).decode()[1:-1].replace("null", "").split(",")
+    if kind == schema.ID:
+        values = list(map(str, values))
+    column = "\n".join(["", *filter(None, values), ""])
+    # A line feed inside a value would hide the rest of that value from the search.
+    is_plain = '"' not in column and column.count("\n") == sum(map(bool, values)) + 1
+    if not is_plain or (not exact and _SUSPECT.search(column)):
+        values = [text and _escaped(text, exact) for text in values]
+    return ["" if text is None else f'"{text}"' for text in values]
+
+
+def _escaped(text: str, exact: bool) -> str:
+    return ("'" if not exact and _FORMULA.match(text) else "") + text.replace('"', '""')
+
+
+def write_parquet(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    plain = {schema.INTEGER: pa.int64(), schema.MONEY: pa.float64(), schema.FLAG: pa.bool_()}
+    parsed = {
+        schema.DAY: pa.date32(),
+        schema.MOMENT: pa.timestamp("ms", "Europe/Moscow"),
+        schema.SNAPSHOT: pa.timestamp("ms", "UTC"),
+    }
+
+    def column(kind: schema.Kind, values: Sequence[Any]) -> Any:
+        if kind in (schema.ID, schema.SNAPSHOT):
+            values = [f"{value}Z" if kind == schema.SNAPSHOT else str(value) for value in values]
+        array = pa.array(values, plain.get(kind, pa.string()))
+        return array.cast(parsed[kind]) if kind in parsed else array
+
+    tables = [pa.table({field.name: column(field.kind, batch[field.name]) for field in fields}) for batch in batches]
+    pq.write_table(pa.concat_tables(tables), out)
+
+
+WRITERS: dict[str, Writer] = {"json": write_json, "csv": write_csv, "parquet": write_parquet}

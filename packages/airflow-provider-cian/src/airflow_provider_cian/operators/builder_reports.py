@@ -1,0 +1,117 @@
+"""Cian's calls and chats as one file for each cabinet and day."""
+
+from __future__ import annotations
+
+import datetime
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._compat import BaseOperator
+from ..collect import collect
+from ..days import parse_day
+from ..files import DayFiles, checked_format
+from ..hooks import CianHook
+from .base import CianRangeOperator
+
+DEFAULT_BASE_DIR = "/tmp/cian"
+
+
+class CianBuilderReportsOperator(BaseOperator):
+    """Write one cabinet's day to ``{base_dir}/[{cabinet}/]{run_id}/{date}.{ext}``.
+
+    The task returns ``{"date", "path"}``. For an empty day it writes nothing, removes an earlier try's file,
+    and returns ``None``.
+
+    Args:
+        cian_conn_id: A connection of type Cian or HTTP. Templated.
+        date: The day, as ``YYYY-MM-DD``, ``DD.MM.YYYY`` or a ``date``. Templated.
+        base_dir: A local folder, ``s3://conn_id@bucket/prefix``, or any ``ObjectStoragePath``. Templated.
+        output_format: ``json`` (JSON Lines), ``csv`` or ``parquet``.
+        account_id: An id from the connection's Extra. ``None`` takes the token in Password. Templated.
+        add_snapshot_ts: Add ``snapshot_ts``, the DAG run's start in UTC, as the last field. CSV ignores it.
+        add_account_id: Add ``account_id``, the cabinet's label, as the second field.
+    """
+
+    template_fields: Sequence[str] = ("cian_conn_id", "date", "base_dir", "account_id")
+    ui_color = CianRangeOperator.ui_color
+
+    def __init__(
+        self,
+        *,
+        cian_conn_id: str = CianHook.default_conn_name,
+        date: str | datetime.date,
+        base_dir: str | os.PathLike[str] = DEFAULT_BASE_DIR,
+        output_format: str = "json",
+        account_id: str | int | None = None,
+        add_snapshot_ts: bool = False,
+        add_account_id: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.cian_conn_id = cian_conn_id
+        self.date = date
+        self.base_dir = base_dir
+        self.output_format = checked_format(output_format)
+        self.account_id = account_id
+        self.add_snapshot_ts = add_snapshot_ts
+        self.add_account_id = add_account_id
+
+    def execute(self, context: Mapping[str, Any]) -> dict[str, str] | None:
+        day = parse_day(self.date, "date").isoformat()
+        hook = CianHook(self.cian_conn_id, self.account_id)
+        [receipt] = collect([hook], [day], _files(self, context), context, dag_id=self.dag_id)
+        return {"date": day, "path": receipt.result} if receipt.rows else None
+
+
+class CianBuilderReportsRangeOperator(CianRangeOperator):
+    """Write many days of many cabinets in one task, to the same files as ``CianBuilderReportsOperator``.
+
+    The task returns a list of ``{"date", "path", "account_id", "rows"}``, and pushes the days without records
+    to the XCom key ``empty_days`` as ``{"date", "account_id"}``. A retry on the same host fetches only what is
+    missing. It takes the parameters of ``CianRangeOperator``, and these:
+
+    Args:
+        base_dir: A local folder, ``s3://conn_id@bucket/prefix``, or any ``ObjectStoragePath``. Templated.
+        output_format: ``json`` (JSON Lines), ``csv`` or ``parquet``.
+        add_snapshot_ts: Add ``snapshot_ts``, the DAG run's start in UTC, as the last field. CSV ignores it.
+        add_account_id: Add ``account_id``, the cabinet's label, as the second field.
+    """
+
+    template_fields: Sequence[str] = (*CianRangeOperator.template_fields, "base_dir")
+
+    def __init__(
+        self,
+        *,
+        base_dir: str | os.PathLike[str] = DEFAULT_BASE_DIR,
+        output_format: str = "json",
+        add_snapshot_ts: bool = False,
+        add_account_id: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.base_dir = base_dir
+        self.output_format = checked_format(output_format)
+        self.add_snapshot_ts = add_snapshot_ts
+        self.add_account_id = add_account_id
+
+    def execute(self, context: Mapping[str, Any]) -> list[dict[str, Any]]:
+        receipts = self._collect(self._days(context), _files(self, context), context)
+        if "ti" in context and self.do_xcom_push:
+            empty_days = [{"date": day.date, "account_id": day.label} for day in receipts if not day.rows]
+            context["ti"].xcom_push(key="empty_days", value=empty_days)
+        return [
+            {"date": day.date, "path": day.result, "account_id": day.label, "rows": day.rows}
+            for day in receipts
+            if day.rows
+        ]
+
+
+def _files(task: CianBuilderReportsOperator | CianBuilderReportsRangeOperator, context: Mapping[str, Any]) -> DayFiles:
+    return DayFiles(
+        task.base_dir,
+        task.output_format,
+        context,
+        add_account_id=task.add_account_id,
+        add_snapshot_ts=task.add_snapshot_ts,
+    )

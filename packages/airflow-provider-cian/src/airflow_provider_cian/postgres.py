@@ -1,0 +1,194 @@
+"""Cabinet-days in PostgreSQL: the records, a ledger of snapshots, and a log of what changed."""
+
+from __future__ import annotations
+
+import io
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any
+
+from ._compat import AirflowFailException
+from .collect import DayReport, Receipt
+from .formats import write_csv
+from .schema import UNKNOWN_NAME, layout, postgres_columns
+
+CHANGE_KINDS = ("first_load", "added", "changed", "vanished")
+# PostgreSQL silently cuts names at 63 bytes, which could make two of our tables one.
+MAX_TABLE_BYTES = 63 - len("_buildings")
+
+_FIELDS = layout(add_account_id=True)
+_COLUMNS = ", ".join(field.name for field in _FIELDS)
+_COMPARED = ", ".join(field.name for field in _FIELDS if field.name != "newbuilding_name")
+_THIS_DAY = "account_id = %(account_id)s AND date = %(date)s::date"
+
+_TABLES = {
+    "records": (
+        f"CREATE TABLE {{records}} ({postgres_columns(add_account_id=True)})",
+        "CREATE INDEX ON {records} (account_id, date)",
+    ),
+    "ledger": (
+        """CREATE TABLE {ledger} (
+            account_id text, date date, conn_id text NOT NULL, snapshot_ts timestamptz, row_count bigint,
+            PRIMARY KEY (account_id, date))""",
+    ),
+    "changes": (
+        """CREATE TABLE {changes} (
+            change_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, snapshot_ts timestamptz NOT NULL,
+            kind text NOT NULL, account_id text NOT NULL, date date NOT NULL, id text NOT NULL,
+            newbuilding_id bigint, datetime timestamptz, old_price numeric, new_price numeric)""",
+        "CREATE INDEX ON {changes} (snapshot_ts)",
+    ),
+    "buildings": (
+        """CREATE TABLE {buildings} (
+            account_id text, newbuilding_id bigint, name text NOT NULL, PRIMARY KEY (account_id, newbuilding_id))""",
+    ),
+}
+
+# The update changes nothing. It takes the row's lock, and returns what the last holder committed.
+_LOCK_DAY = """
+INSERT INTO {ledger} AS ledger (account_id, date, conn_id) VALUES (%(account_id)s, %(date)s::date, %(conn_id)s)
+ON CONFLICT (account_id, date) DO UPDATE SET conn_id = ledger.conn_id
+RETURNING conn_id, snapshot_ts
+"""
+
+# Ids repeat, so equal rows cancel one for one, and what is left is paired up within each id.
+_LOG_CHANGES = f"""
+WITH stored AS (SELECT {_COMPARED} FROM {{records}} WHERE {_THIS_DAY}),
+fresh AS (SELECT {_COMPARED} FROM pg_temp.cian_day),
+gone AS (
+    SELECT *, row_number() OVER (PARTITION BY id ORDER BY datetime, billing_price) AS nth
+    FROM (TABLE stored EXCEPT ALL TABLE fresh) AS rest),
+came AS (
+    SELECT *, row_number() OVER (PARTITION BY id ORDER BY datetime, billing_price) AS nth
+    FROM (TABLE fresh EXCEPT ALL TABLE stored) AS rest),
+logged AS (
+    INSERT INTO {{changes}} (snapshot_ts, kind, account_id, date, id, newbuilding_id, datetime, old_price, new_price)
+    SELECT %(snapshot_ts)s,
+        CASE WHEN came.nth IS NULL THEN 'vanished' WHEN gone.nth IS NULL THEN %(new_kind)s ELSE 'changed' END,
+        %(account_id)s, %(date)s::date, id, coalesce(came.newbuilding_id, gone.newbuilding_id),
+        coalesce(came.datetime, gone.datetime), gone.billing_price, came.billing_price
+    FROM gone FULL JOIN came USING (id, nth)
+    RETURNING kind)
+SELECT kind, count(*) FROM logged GROUP BY kind
+"""
+
+_REPLACE_DAY = (
+    # In order, so that loads of different days cannot deadlock on their buildings.
+    """INSERT INTO {buildings} AS known (account_id, newbuilding_id, name)
+    SELECT DISTINCT account_id, newbuilding_id, newbuilding_name FROM pg_temp.cian_day
+    WHERE newbuilding_name <> %(unknown)s ORDER BY newbuilding_id
+    ON CONFLICT (account_id, newbuilding_id) DO UPDATE SET name = excluded.name WHERE known.name <> excluded.name""",
+    """UPDATE pg_temp.cian_day AS fresh SET newbuilding_name = known.name FROM {buildings} AS known
+    WHERE fresh.newbuilding_name = %(unknown)s
+        AND (known.account_id, known.newbuilding_id) = (fresh.account_id, fresh.newbuilding_id)""",
+    f"DELETE FROM {{records}} WHERE {_THIS_DAY}",
+    f"INSERT INTO {{records}} ({_COLUMNS}) SELECT {_COLUMNS} FROM pg_temp.cian_day",
+    f"UPDATE {{ledger}} SET snapshot_ts = %(snapshot_ts)s, row_count = %(rows)s WHERE {_THIS_DAY}",
+)
+
+
+def table_names(table: str) -> dict[str, str]:
+    """Quote ``table`` or ``schema.table``, and the names of its companions."""
+    parts = re.fullmatch(r"(?:([^.\0]+)\.)?([^.\0]+)", table.strip())
+    if not parts or len(parts[2].encode()) > MAX_TABLE_BYTES:
+        raise AirflowFailException(
+            f"table must be 'name' or 'schema.name', with a name of up to {MAX_TABLE_BYTES} bytes, not {table!r}."
+        )
+    prefix = f"{_quoted(parts[1])}." if parts[1] else ""
+    return {role: prefix + _quoted(parts[2] + ("" if role == "records" else f"_{role}")) for role in _TABLES}
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+class DayTables:
+    """Replaces each cabinet-day in one transaction, over one psycopg 2 or 3 connection."""
+
+    def __init__(self, connection: Any, names: dict[str, str], snapshot_ts: datetime, key: object) -> None:
+        self._connection, self._names, self._snapshot_ts = connection, names, snapshot_ts
+        self._lock = threading.Lock()
+        self._created = False
+        self.key = key
+
+    def create_missing(self) -> None:
+        with self._transaction() as cursor:
+            # Two first loads at once would otherwise both try to create the tables.
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtext('airflow-provider-cian'))")
+            for role, statements in _TABLES.items():
+                # IF NOT EXISTS would need the right to create tables on every run.
+                cursor.execute("SELECT to_regclass(%s) IS NULL", (self._names[role],))
+                if _rows(cursor) == [(True,)]:
+                    self._created = True
+                    for statement in statements:
+                        cursor.execute(statement.format_map(self._names))
+
+    def still_has(self, receipt: Receipt) -> bool:
+        return not self._created
+
+    def write(self, report: DayReport) -> dict[str, int]:
+        """Return the number of changes by kind, or ``{"stale_days": 1}`` if a newer snapshot is loaded."""
+        day = {
+            "account_id": report.label or report.conn_id,
+            "conn_id": report.conn_id,
+            "date": report.date,
+            "rows": report.rows,
+            "snapshot_ts": self._snapshot_ts,
+            "unknown": UNKNOWN_NAME,
+        }
+        # Before the transaction, because reading the batches may wait for Cian.
+        csv = io.BytesIO()
+        write_csv(csv, _FIELDS, report.with_constant("account_id", day["account_id"]), exact=True)
+        with self._transaction() as cursor:
+            [(owner, loaded)] = self._run(cursor, _LOCK_DAY, day)
+            if owner != report.conn_id:
+                raise AirflowFailException(
+                    f"Cabinet {day['account_id']!r} in {self._names['records']} was loaded from connection "
+                    f"{owner!r}. Give connection {report.conn_id!r} a Login or account id of its own. If it is the "
+                    f"same cabinet, update conn_id in {self._names['ledger']}."
+                )
+            if loaded is not None and loaded > self._snapshot_ts:
+                return {"stale_days": 1}
+            _stage(cursor, csv)
+            day["new_kind"] = "first_load" if loaded is None else "added"
+            changes = dict(self._run(cursor, _LOG_CHANGES, day))
+            for statement in _REPLACE_DAY:
+                self._run(cursor, statement, day)
+        return changes
+
+    def _run(self, cursor: Any, statement: str, params: dict[str, Any]) -> list[Any]:
+        names = {role: name.replace("%", "%%") for role, name in self._names.items()}
+        cursor.execute(statement.format_map(names), params)
+        return _rows(cursor) if cursor.description else []
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Any]:
+        with self._lock, self._connection.cursor() as cursor:
+            try:
+                # Whatever the server's default, a load that waited for a day must see what it waited for.
+                cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5min'")
+                yield cursor
+                self._connection.commit()
+            except BaseException:
+                with suppress(Exception):  # On a lost connection this fails too, and would hide the cause.
+                    self._connection.rollback()
+                raise
+
+
+def _rows(cursor: Any) -> list[Any]:
+    # The connection's Extra may ask for rows as dicts.
+    return [tuple(row.values() if isinstance(row, dict) else row) for row in cursor.fetchall()]
+
+
+def _stage(cursor: Any, csv: io.BytesIO) -> None:
+    cursor.execute(f"CREATE TEMP TABLE cian_day ({postgres_columns(add_account_id=True)}) ON COMMIT DROP")
+    statement = "COPY pg_temp.cian_day FROM STDIN (FORMAT csv, HEADER, ENCODING 'UTF8')"
+    if hasattr(cursor, "copy_expert"):  # PostgresHook gives psycopg 2 or 3, depending on what is installed.
+        csv.seek(0)
+        cursor.copy_expert(statement, csv)
+    else:
+        with cursor.copy(statement) as copy:
+            copy.write(csv.getbuffer())

@@ -1,0 +1,18 @@
+"""Keeps callers' phone numbers out of places that do not need them."""
+
+import re
+
+_PHONE = re.compile(r"\+?\d(?:[\s().-]{0,3}\d){9,}")
+# These have as many digits as a phone number, and a message needs them.
+_ADDRESS_OR_TIME = re.compile(r"(\d{1,3}\.){3}\d{1,3}|\d{4}-\d\d-\d\d \d\d")
+
+
+def without_phones(text: str) -> str:
+    """Blank out whatever looks like a phone number in a message written by a server."""
+    return _PHONE.sub(lambda found: found[0] if _ADDRESS_OR_TIME.fullmatch(found[0]) else "[phone]", text)
+
+
+def mask_phone(text: str) -> str:
+    """Hide all but the last four digits, which is enough to find a call in the cabinet."""
+    hidden = sum(map(str.isdecimal, text)) - 4
+    return re.sub(r"\d", "•", text, count=hidden) if hidden > 0 else text

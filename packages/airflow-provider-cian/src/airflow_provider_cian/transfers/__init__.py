@@ -1,0 +1,1 @@
+"""Operators that load Cian's records into another system."""
