@@ -16,8 +16,8 @@ Writer = Callable[[IO[bytes], Sequence[Field], Iterable[Batch]], None]
 
 # A sign starts a formula unless only a number or a phone follows it.
 _FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[+-](?![\d ().-]*\Z))")
-# Finds, in a column joined by line feeds, whatever could need escaping. Most columns hold nothing of the kind.
-_SUSPECT = re.compile(r"\n(?:[\s=@-]|\+(?!\d+\n))")
+# Finds, in a JSON array, text that might be one.
+_SUSPECT = re.compile(r',"(?:\+(?![0-9]+")|[\s=@-])')
 _FLAGS = {None: "", True: "True", False: "False"}
 
 
@@ -50,25 +50,27 @@ def _cells(kind: schema.Kind, values: Sequence[Any], exact: bool) -> Iterable[st
         return values
     if kind == schema.FLAG:
         return map(_FLAGS.__getitem__, values)
+    # For numbers and plain text, a JSON array is CSV cells already, and is written many times faster.
+    array = msgspec.json.encode(values).decode()[1:-1]
+    cells = array.replace("null", "").split(",")
     if kind in (schema.INTEGER, schema.MONEY):
-        return msgspec.json.encode(values).decode()[1:-1].replace("null", "").split(",")
-    if kind == schema.ID:
-        values = list(map(str, values))
-    column = "\n".join(["", *filter(None, values), ""])
-    # A line feed inside a value would hide the rest of that value from the search.
-    is_plain = '"' not in column and column.count("\n") == sum(map(bool, values)) + 1
-    if not is_plain or (not exact and _SUSPECT.search(column)):
-        values = [text and _escaped(text, exact) for text in values]
-    return ["" if text is None else f'"{text}"' for text in values]
+        return cells
+    is_plain = "\\" not in array and len(cells) == len(values) and array.count("null") == values.count(None)
+    if is_plain and not _SUSPECT.search("," + array):
+        return cells
+    return [_cell(value, exact) for value in values]
 
 
-def _escaped(text: str, exact: bool) -> str:
-    return ("'" if not exact and _FORMULA.match(text) else "") + text.replace('"', '""')
+def _cell(value: str | int | None, exact: bool) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else str(value)
+    guard = "'" if not exact and _FORMULA.match(value) else ""
+    return '"' + guard + value.replace('"', '""') + '"'
 
 
 def write_parquet(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch]) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+    import pyarrow as pa  # type: ignore[import-untyped]
+    import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
     plain = {schema.INTEGER: pa.int64(), schema.MONEY: pa.float64(), schema.FLAG: pa.bool_()}
     parsed = {

@@ -18,7 +18,7 @@ from .privacy import without_phones
 log = logging.getLogger(__name__)
 
 # Records stay slices of the answer until their batch is due, so a day takes little more memory than its bytes.
-BATCH_ROWS = 2000
+BATCH_ROWS = 500
 MAX_UNKNOWN_KEYS = 50
 
 _FIELDS = [field for field in schema.RECORD if field.key]
@@ -167,7 +167,7 @@ def _strict_decoder(unknown_keys: set[str]) -> Callable[[msgspec.Raw], Any]:
     record = msgspec.defstruct(
         "Record",
         fields + [(name, Any, None) for name in skipped],
-        rename={field.name: field.key for field in _FIELDS} | skipped,
+        rename={field.name: str(field.key) for field in _FIELDS} | skipped,
         kw_only=True,
         forbid_unknown_fields=True,
         gc=False,

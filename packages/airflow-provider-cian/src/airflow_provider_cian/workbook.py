@@ -10,8 +10,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import IO, Any
 
-import xlsxwriter
-from xlsxwriter.utility import xl_range
+import xlsxwriter  # type: ignore[import-untyped]
 
 from . import schema
 from .privacy import mask_phone
@@ -125,7 +124,7 @@ class _Report:
 
         row = 18  # Below the chart, which a long table would push off the first screen.
         self._header(sheet, row, ("account_id", "newbuilding_name", *_MEASURES), (16, 38, 13, 13, 17, 19))
-        lines = [(words["total"], None, sum(self._by_day.values(), _Totals()), self._total)]
+        lines = [(words["total"], "", sum(self._by_day.values(), _Totals()), self._total)]
         for cabinet, buildings in self._by_building.items():
             if len(self._by_building) > 1:
                 lines.append((cabinet, words["subtotal"], sum(buildings.values(), _Totals()), self._subtotal))
@@ -133,7 +132,7 @@ class _Report:
                 shown = f"{name} ({building_id})" if name == schema.UNKNOWN_NAME else name or "—"
                 lines.append((cabinet, shown, totals, self._plain))
         for offset, (cabinet, name, totals, styles) in enumerate(lines, 1):
-            _write_row(sheet, row + offset, [cabinet, name or "", *_measures(totals)], styles)
+            _write_row(sheet, row + offset, [cabinet, name, *_measures(totals)], styles)
 
     def _count(self, batch: schema.Batch) -> None:
         names = ("account_id", "date", "newbuilding_id", "newbuilding_name", "is_targeted", "billing_price")
@@ -156,8 +155,8 @@ class _Report:
         return values
 
     def _chart(self) -> Any:
-        def column(number: int) -> str:
-            return f"='{self._daily.name}'!{xl_range(1, number, len(self._by_day), number)}"
+        def column(number: int) -> list[object]:
+            return [self._daily.name, 1, number, len(self._by_day), number]
 
         chart = self._book.add_chart({"type": "column"})
         chart.add_series({"categories": column(0), "values": column(3), "fill": {"color": _BLUE}, "gap": 40})
