@@ -1,0 +1,101 @@
+import zipfile
+from datetime import datetime
+
+import openpyxl
+import pytest
+from airflow.exceptions import AirflowException
+
+from airflow_provider_cian.transfers import cian_to_excel
+from airflow_provider_cian.transfers.cian_to_excel import CianToExcelOperator
+
+DAYS = ["2026-03-01", "2026-03-02", "2026-03-03"]
+
+
+@pytest.fixture
+def workbook(cian, context, tmp_path):
+    def workbook(**options):
+        path = tmp_path / "reports/cian.xlsx"
+        options = {"date_from": DAYS[0], "date_to": DAYS[0], "path": path, "language": "en", **options}
+        assert CianToExcelOperator(task_id="t", **options).execute(context) == str(path)
+        return openpyxl.load_workbook(path)
+
+    return workbook
+
+
+def records(book):
+    header, *rows = book["Records"].iter_rows()
+    return [{heading.value: cell for heading, cell in zip(header, row, strict=True)} for row in rows]
+
+
+def measures(reports):
+    prices = [report["billingPrice"] for report in reports if report["billingPrice"]]
+    return pytest.approx((len(reports), len(prices), sum(prices), sum(prices) / len(prices) if prices else None))
+
+
+def test_totals_equal_the_source(cian, workbook, tmp_path):
+    for cabinet in cian.tokens:
+        cian.set_reports(cabinet, DAYS[1], [])
+    book = workbook(account_ids="all", date_to=DAYS[-1])
+    source = [r | {"cabinet": c, "day": d} for c in cian.tokens for d in DAYS for r in cian.reports(c, d)]
+
+    expected = {("Total", None): measures(source)}
+    for cabinet in cian.tokens:
+        own = [r for r in source if r["cabinet"] == cabinet]
+        expected[cabinet, "Cabinet total"] = measures(own)
+        for building, name in cian.names.items():
+            expected[cabinet, name] = measures([r for r in own if r["newbuildingId"] == building])
+    summary = book["Summary"].iter_rows(min_row=20, values_only=True)
+    assert {(row[0], row[1] or None): row[2:] for row in summary} == expected
+    assert {str(row[0].date()): row[1:] for row in book["By day"].iter_rows(min_row=2, values_only=True)} == {
+        day: measures([r for r in source if r["day"] == day]) for day in DAYS
+    }
+    assert [str(row["Day"].value.date()) for row in records(book)] == sorted(r["day"] for r in source)
+    assert book["Records"].auto_filter.ref == f"A1:S{len(source) + 1}"
+    with zipfile.ZipFile(tmp_path / "reports/cian.xlsx") as parts:
+        assert "'By day'!$D$2:$D$4" in parts.read("xl/charts/chart1.xml").decode()
+
+
+def test_cells_have_real_types_and_phones_are_masked(serve, workbook):
+    serve({"id": 2**60, "billingPrice": 10.5, "searcherPhone": "+70001234567", "builderSipUri": "sip:70001234567@x"})
+    [row] = records(workbook())
+    assert row["ID"].value == str(2**60)
+    assert row["Time (Moscow)"].value == datetime.fromisoformat("2026-03-01T10:00:00")
+    assert (row["Billed, ₽"].value, row["Tariff, ₽"].value, row["Targeted"].value) == (10.5, None, "yes")
+    assert (row["Caller's phone"].value, row["Our SIP address"].value) == ("+•••••••4567", "sip:•••••••4567@x")
+    assert records(workbook(show_phones=True))[0]["Caller's phone"].value == "+70001234567"
+
+
+@pytest.mark.parametrize("text", ["=1+1", "{=1+1}", "http://a.example", "007", "<r><t>x</t></r>", "<r>&</r>"])
+def test_text_stays_text(cian, serve, workbook, text):
+    cian.names[5001] = text
+    serve({"newbuildingId": 5001})
+    book = workbook()
+    for cell in (records(book)[0]["Building"], book["Summary"]["B21"]):
+        assert (cell.value, cell.data_type, cell.hyperlink) == (text, "s", None)
+
+
+def test_an_empty_period_in_russian(serve, workbook):
+    serve()
+    book = workbook(language="RU")
+    assert book.sheetnames == ["Сводка", "По дням", "Обращения"]
+    assert [book["Сводка"][cell].value for cell in ("A20", "C20", "E20")] == ["Итого", 0, 0]
+
+
+def test_a_failed_day_gives_no_workbook_and_the_retry_a_whole_one(cian, workbook, tmp_path):
+    cian.fail("500", times=4, key=DAYS[1])
+    with pytest.raises(AirflowException, match=DAYS[1]):
+        workbook(date_to=DAYS[-1])
+    assert list(tmp_path.iterdir()) == []
+    assert len(records(workbook(date_to=DAYS[-1]))) == 18
+
+
+def test_refusals(workbook, monkeypatch, tmp_path):
+    with pytest.raises(AirflowException, match=r"ends in \.xlsx"):
+        workbook(path=str(tmp_path))
+    with pytest.raises(ValueError, match="show_phones"):
+        workbook(show_phones="false")
+    with pytest.raises(ValueError, match="language"):
+        workbook(language="de")
+    monkeypatch.setattr(cian_to_excel, "MAX_ROWS", 5)
+    with pytest.raises(AirflowException, match="shorter range"):
+        workbook()

@@ -1,0 +1,56 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from airflow.exceptions import AirflowException
+
+from airflow_provider_cian.transfers.cian_to_excel import CianToExcelOperator
+from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
+
+IMPORT_OPERATORS = """
+import json, sys, warnings
+import airflow_provider_cian
+root_imports_airflow = "airflow" in sys.modules
+import airflow
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    import airflow_provider_cian._compat
+    before = set(sys.modules)
+    import airflow_provider_cian.operators.builder_reports
+    import airflow_provider_cian.transfers.cian_to_excel
+    import airflow_provider_cian.transfers.cian_to_postgres
+loaded = sorted({name.partition(".")[0] for name in set(sys.modules) - before})
+ours = [str(warning.message) for warning in caught if "airflow_provider_cian" in warning.filename]
+print(json.dumps([root_imports_airflow, loaded, ours]))
+"""
+
+
+def test_imports_are_light_and_raise_no_warning():
+    output = subprocess.run([sys.executable, "-c", IMPORT_OPERATORS], check=True, capture_output=True).stdout
+    root_imports_airflow, loaded, warnings = json.loads(output.splitlines()[-1])
+    assert not root_imports_airflow
+    assert not {"pyarrow", "xlsxwriter", "psycopg", "psycopg2", "rich", "httpx", "fsspec"} & set(loaded)
+    assert warnings == []
+
+
+@pytest.mark.parametrize(
+    ("extra", "module"),
+    [
+        ("parquet", "pyarrow.parquet"),
+        ("s3", "s3fs"),
+        ("excel", "xlsxwriter"),
+        ("postgres", "airflow.providers.postgres.hooks.postgres"),
+    ],
+)
+def test_a_missing_extra_is_named(cian, run_day, context, monkeypatch, extra, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    run = {
+        "parquet": lambda: run_day(output_format="parquet"),
+        "s3": lambda: run_day(base_dir="s3://conn@bucket/cian"),
+        "excel": lambda: CianToExcelOperator(task_id="t", lookback_days=1, path="a.xlsx").execute(context),
+        "postgres": lambda: CianToPostgresOperator(task_id="t", lookback_days=1, table="a").execute(context),
+    }
+    with pytest.raises(AirflowException, match=rf"airflow-provider-cian\[{extra}\]"):
+        run[extra]()
+    assert cian.count() == 0
