@@ -1,0 +1,126 @@
+"""Factories for the proxy DAGs and their collector."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG
+
+from dagrun_proxy import values
+from dagrun_proxy.config import SubscriptionLike, parse_subscriptions
+from dagrun_proxy.operators.proxy import DAGRunProxyOperator
+from dagrun_proxy.target import START_DATE_LABEL, TAG
+
+# A proxy run needs no worker, and Airflow's default of 16 makes a backlog crawl.
+_MAX_ACTIVE_PROXY_RUNS = 512
+
+
+def build_proxy_dags(
+    subscriptions: Iterable[SubscriptionLike],
+    *,
+    owner: str = "dagrun-proxy",
+    tags: Iterable[str] = (),
+    completion_task_id: str = "done",
+    start_date: datetime | None = None,
+) -> dict[str, DAG]:
+    """Build one unscheduled, unpaused DAG with one empty task for each subscription.
+
+    Args:
+        subscriptions: The collector's subscriptions.
+        owner: The owner of the DAGs.
+        tags: Tags beside `dagrun-proxy`, which is always added: the collector writes only to DAGs that have it.
+        completion_task_id: The task that consumers wait for.
+        start_date: If set, the collector reports an earlier partition as a problem.
+
+    Returns:
+        The DAGs by alias.
+    """
+    if not isinstance(start_date, datetime | None):
+        raise ValueError(f"start_date must be a datetime, not {start_date!r}")
+    task_id, all_tags = values.text(completion_task_id, "completion_task_id"), {TAG, *_tags(tags)}
+    dags = {}
+    for subscription in parse_subscriptions(subscriptions):
+        with DAG(
+            subscription.alias,
+            description=f"Proxy for {subscription.origin_job_id}.",
+            schedule=None,
+            start_date=start_date,
+            tags=all_tags,
+            is_paused_upon_creation=False,
+            max_active_runs=_MAX_ACTIVE_PROXY_RUNS,
+            default_args={"owner": owner},
+        ) as dag:
+            EmptyOperator(task_id=task_id)
+        if dag.start_date:
+            dag.description = f"{dag.description}{START_DATE_LABEL}{dag.start_date.isoformat()}"
+        dags[subscription.alias] = dag
+    return dags
+
+
+def build_relay_dags(
+    dag_id: str,
+    *,
+    conn_id: str,
+    target_conn_id: str,
+    subscriptions: Iterable[SubscriptionLike],
+    origin: str = "airflow",
+    schedule: Any = "*/5 * * * *",
+    owner: str = "dagrun-proxy",
+    tags: Iterable[str] = (),
+    completion_task_id: str = "done",
+    **collector_args: Any,
+) -> dict[str, DAG]:
+    """Build a collector DAG and its proxies. All of them start unpaused.
+
+    The collector's one task is `collect`. One collection runs at a time, for at most an hour, with two retries.
+
+    Args:
+        dag_id: The collector DAG's id.
+        conn_id: The source's connection.
+        target_conn_id: An HTTP connection to this cluster's API.
+        subscriptions: Job ids, or mappings with the fields of `Subscription`.
+        origin: The kind of source.
+        schedule: How often to collect.
+        owner: The owner of the DAGs.
+        tags: Tags for all of them.
+        completion_task_id: The task that consumers wait for.
+        **collector_args: More arguments for `DAGRunProxyOperator`, such as `lookback_seconds` or `pool`.
+
+    Returns:
+        The DAGs by id, the collector's first.
+    """
+    parsed, tags = parse_subscriptions(subscriptions), _tags(tags)
+    if any(subscription.alias == dag_id for subscription in parsed):
+        raise ValueError(f"{dag_id!r} is both the collector's dag_id and an alias")
+    defaults: dict[str, Any] = {
+        "task_id": "collect",
+        "retries": 2,
+        "retry_delay": timedelta(seconds=30),
+        "execution_timeout": timedelta(hours=1),
+    }
+    with DAG(
+        dag_id,
+        description=f"Collects runs from {conn_id} for the proxy DAGs.",
+        schedule=schedule,
+        start_date=datetime(2025, 1, 1, tzinfo=UTC),
+        catchup=False,
+        max_active_runs=1,
+        is_paused_upon_creation=False,
+        # With the proxies' tag, another collector could take this DAG for a proxy.
+        tags={f"{TAG}-collector", *tags} - {TAG},
+        default_args={"owner": owner},
+    ) as collector:
+        DAGRunProxyOperator(
+            conn_id=conn_id,
+            target_conn_id=target_conn_id,
+            origin=origin,
+            subscriptions=parsed,
+            **defaults | collector_args,
+        )
+    proxies = build_proxy_dags(parsed, owner=owner, tags=tags, completion_task_id=completion_task_id)
+    return {dag_id: collector, **proxies}
+
+
+def _tags(tags: Iterable[str] | None) -> list[str]:
+    return [values.text(tag, "each tag") for tag in ([tags] if isinstance(tags, str) else tags or ())]

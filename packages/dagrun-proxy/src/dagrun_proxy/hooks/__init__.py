@@ -1,0 +1,1 @@
+"""The client for Airflow's REST API."""

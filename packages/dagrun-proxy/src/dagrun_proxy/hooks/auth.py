@@ -1,0 +1,73 @@
+"""Credentials for Airflow's REST API."""
+
+import re
+import threading
+from collections.abc import Callable, Generator, Mapping
+from typing import Any
+
+import httpx
+from airflow.sdk.log import mask_secret
+
+from dagrun_proxy._http import HttpError
+
+LOGIN_PATH = "/auth/token"
+# Settings of HttpHook, which may share the connection. Like HttpHook, we send any other extra as a header.
+_NOT_HEADERS = {"stream", "allow_redirects", "max_redirects", "check_response", "srv_lookup"}
+
+
+def headers_from(extras: Mapping[str, Any]) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for key, value in extras.items():
+        name = key.strip()
+        if name.lower() == "headers" and isinstance(value, Mapping):
+            headers |= headers_from(value)
+        elif isinstance(value, Mapping | list):
+            raise ValueError(f"the extra {name!r} would be sent as a header, so it must be text")
+        elif name.lower() not in _NOT_HEADERS and value not in (None, ""):
+            headers[name] = " ".join(str(value).split())
+            if re.search("auth|token|key|secret|cookie|password", name, re.IGNORECASE):
+                mask_secret(headers[name].rpartition(" ")[2])
+    return headers
+
+
+class TokenAuth(httpx.Auth):
+    """Log in to Airflow 3 once, and again when the token stops working. Safe to share between threads."""
+
+    def __init__(self, log_in: Callable[[], str]) -> None:
+        self._log_in = log_in
+        self._lock = threading.Lock()
+        self._token = ""
+        self._refusal: HttpError | None = None
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        if request.url.path.endswith(LOGIN_PATH):
+            yield request
+            return
+        token = self._token or self._renew("")
+        request.headers["Authorization"] = f"Bearer {token}"
+        if _rejects_token((yield request)):
+            request.headers["Authorization"] = f"Bearer {self._renew(token)}"
+            yield request
+
+    def _renew(self, rejected: str) -> str:
+        with self._lock:
+            if self._refusal:
+                raise self._refusal  # trying a wrong password again would lock the user out
+            if self._token == rejected:
+                try:
+                    token = self._log_in()
+                except HttpError as error:
+                    if error.status in (400, 401, 403):
+                        self._refusal = error
+                    raise
+                mask_secret(token)
+                self._token = token
+            return self._token
+
+
+def _rejects_token(response: httpx.Response) -> bool:
+    if response.status_code == httpx.codes.FORBIDDEN:
+        # A lack of permission is a 403 too, and logging in again would not cure it.
+        is_short = int(response.headers.get("Content-Length", 0)) in range(1, 1024)
+        return is_short and b"token" in response.read().lower()
+    return response.status_code == httpx.codes.UNAUTHORIZED

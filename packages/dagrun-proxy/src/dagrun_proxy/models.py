@@ -1,0 +1,169 @@
+"""The types that pass between the collector and an origin."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+BEGINNING_OF_TIME = datetime(1900, 1, 1, tzinfo=UTC)
+END_OF_TIME = datetime(3000, 1, 1, tzinfo=UTC)
+
+Span = tuple[datetime, datetime]
+"""A first and a last moment, both included."""
+
+
+def utc(moment: datetime) -> datetime:
+    """Return an aware moment as a plain `datetime` in UTC, so that equal moments hash and print alike."""
+    if type(moment) is datetime and moment.tzinfo is UTC:
+        return moment
+    moment = moment.astimezone(UTC)
+    return datetime.combine(moment.date(), moment.time(), UTC)
+
+
+class RunState(StrEnum):
+    """What became of a source run."""
+
+    SUCCESS = "success"
+    UNFINISHED = "unfinished"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class ExternalRunEvent:
+    """One source run, as one subscription sees it. Every datetime carries a time zone.
+
+    Attributes:
+        origin: The origin's registered name.
+        subscription_alias: The alias of the subscription that asked for this run.
+        origin_job_id: That subscription's job.
+        source_run_id: The run's id at the source.
+        logical_date: The run's date. A run without one is skipped, counted and logged.
+        observed_at: The completion time. For an unfinished run, any time.
+        data_interval_start: The start of the run's data interval.
+        data_interval_end: Its end.
+        metadata: JSON for the proxy run's conf.
+        state: Always a success in the result of `fetch_runs`.
+        run_type: What a subscription's `run_types` is compared with.
+        url: The run's page, for the proxy run's note.
+    """
+
+    origin: str
+    subscription_alias: str
+    origin_job_id: str
+    source_run_id: str
+    logical_date: datetime | None
+    observed_at: datetime
+    data_interval_start: datetime | None = None
+    data_interval_end: datetime | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    state: RunState = RunState.SUCCESS
+    run_type: str | None = None
+    url: str | None = None
+
+
+@dataclass(frozen=True)
+class MissingDAGRunPolicy:
+    """What to do about partitions that have no source run.
+
+    Attributes:
+        mode: `ignore`, or `synthesize` to release them anyway.
+        cron: The source's schedule.
+        timezone: The time zone of `cron`.
+        max_synthetic_dagruns: The most runs to invent in one gap.
+    """
+
+    mode: str = "ignore"
+    cron: str | None = None
+    timezone: str | None = None
+    max_synthetic_dagruns: int | None = None
+
+
+@dataclass(frozen=True)
+class Subscription:
+    """One source job, and the proxy DAG that stands for it.
+
+    Attributes:
+        alias: The proxy's DAG id.
+        origin_job_id: The job's id at the source.
+        metadata: JSON for the conf of every proxy run.
+        missing_dagrun_policy: Whether gaps are filled.
+        origin_options: Settings that the origin defines.
+        partition_by: Which date of a source run becomes the proxy's logical date: `data_interval_start`,
+            `data_interval_end` or `logical_date`. A run without an interval uses its logical date.
+        run_types: The kinds of source run that count. Empty means all.
+        mirror_failures: Turn a failed partition into a failed proxy run.
+    """
+
+    alias: str
+    origin_job_id: str
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    missing_dagrun_policy: MissingDAGRunPolicy = field(default_factory=MissingDAGRunPolicy)
+    origin_options: Mapping[str, Any] = field(default_factory=dict)
+    partition_by: str = "data_interval_start"
+    run_types: tuple[str, ...] = ()
+    mirror_failures: bool = False
+
+    def partition_of(self, run: ExternalRunEvent) -> datetime | None:
+        """Return the logical date of the proxy run that stands for `run`."""
+        return utc(getattr(run, self.partition_by) or run.logical_date) if run.logical_date else None
+
+
+@dataclass(frozen=True)
+class ObservationWindow:
+    """The completion times from `start` up to, but not including, `end`. No `end` means no limit."""
+
+    start: datetime
+    end: datetime | None
+
+    def __contains__(self, moment: datetime) -> bool:
+        return self.start <= moment and (self.end is None or moment < self.end)
+
+
+@dataclass(frozen=True)
+class FetchRunsRequest:
+    """A request for one page of runs, for all of `subscriptions` at once."""
+
+    subscriptions: tuple[Subscription, ...]
+    window: ObservationWindow
+    page_size: int
+    page_token: str | None = None
+
+
+@dataclass(frozen=True)
+class FetchRunsResult:
+    """One page of successful runs. The last page has no `next_page_token`."""
+
+    runs: tuple[ExternalRunEvent, ...]
+    next_page_token: str | None = None
+
+
+@dataclass(frozen=True)
+class PartitionRange:
+    """The partitions of one subscription from `first` to `last`, both included.
+
+    Attributes:
+        subscription: Whose partitions.
+        first: The earliest partition.
+        last: The latest.
+        interval: The longest data interval known here. A hint for sources that filter only by logical date.
+        logical_dates: The logical dates of runs known to belong here. A hint, likewise.
+    """
+
+    subscription: Subscription
+    first: datetime
+    last: datetime
+    interval: timedelta = timedelta(0)
+    logical_dates: tuple[datetime, ...] = ()
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that keeps an alias from being fully delivered. `side` is `source` or `target`."""
+
+    side: str
+    alias: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"[{self.side}] {self.alias}: {self.reason}"

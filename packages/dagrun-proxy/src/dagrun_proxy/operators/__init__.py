@@ -1,0 +1,5 @@
+"""The collector."""
+
+from dagrun_proxy.operators.proxy import DAGRunProxyOperator
+
+__all__ = ["DAGRunProxyOperator"]

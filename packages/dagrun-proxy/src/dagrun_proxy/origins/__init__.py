@@ -1,0 +1,1 @@
+"""Origins read run history from a source system."""

@@ -1,0 +1,151 @@
+"""Real clusters, with short ways to give them a history and to read it back."""
+
+import json
+import secrets
+import shutil
+import sqlite3
+from contextlib import closing
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+from dagrun_proxy.operators.proxy import DAGRunProxyOperator
+from quickstart.cluster import Cluster
+
+DAGS = Path(__file__).parent / "dags"
+DAY = timedelta(days=1)
+
+
+def day(number):
+    """A partition: this day of March 2026."""
+    return datetime(2026, 3, 1, tzinfo=timezone.utc) + (number - 1) * DAY
+
+
+def ago(**amount):
+    return datetime.now(timezone.utc) - timedelta(**amount)
+
+
+def follow(job="orders", alias="a", task=None, **more):
+    return {"origin_job_id": job, "alias": alias, **({"origin_options": {"task_id": task}} if task else {}), **more}
+
+
+def synthesize(most=7, cron="0 0 * * *", zone="UTC"):
+    policy = {"mode": "synthesize", "cron": cron, "timezone": zone, "max_synthetic_dagruns": most}
+    return {"missing_dagrun_policy": policy}
+
+
+def collector(*subscriptions, **settings):
+    defaults = {"task_id": "collect", "conn_id": "source", "target_conn_id": "target", "origin": "airflow"}
+    return DAGRunProxyOperator(subscriptions=subscriptions or [follow()], **defaults | settings)
+
+
+def collect(*subscriptions, start=None, end=None, **settings):
+    """Run one collection with a plain context. The window is the past hour unless given."""
+    context = {"data_interval_start": start or ago(hours=1), "data_interval_end": end or ago(seconds=-1)}
+    return collector(*subscriptions, **settings).execute(context)
+
+
+def stored(moment):
+    """A time as Airflow keeps it in SQLite."""
+    return moment and f"{moment.astimezone(timezone.utc):%Y-%m-%d %H:%M:%S.%f}"
+
+
+class Airflow(Cluster):
+    """A cluster that starts with its API alone. The API cannot backdate, so history is made in its database."""
+
+    def __init__(self, home, python):
+        settings = {"AIRFLOW__FAB__AUTH_RATE_LIMITED": "False", "AIRFLOW__WEBSERVER__AUTH_RATE_LIMITED": "False"}
+        super().__init__(home, python=python, services=["api"], fab=True, env=settings)
+        self.date_column = "execution_date" if self.is_airflow_2 else "logical_date"
+
+    def start(self):
+        for name in ["sources.py"] if self.is_airflow_2 else ["sources.py", "proxies.py"]:
+            shutil.copy(DAGS / name, self.dags)
+        super().start()
+        self.airflow("dags", "reserialize")
+
+    def call(self, method, path, body=None, **params):
+        answer = self.api.request(method, path, json=body, params=params)
+        assert answer.is_success, answer.text
+        return answer.json() if answer.content else None
+
+    def sql(self, statement, *values):
+        with closing(sqlite3.connect(self.home / "airflow.db", timeout=30)) as database, database:
+            database.execute("PRAGMA foreign_keys = ON")
+            database.row_factory = sqlite3.Row
+            return [dict(row) for row in database.execute(statement, values)]
+
+    def wipe(self):
+        for table in ("task_instance", "dag_run", "variable"):
+            self.sql(f"DELETE FROM {table}")
+
+    def token_connection(self, url=None):
+        """A connection that needs no login, which FAB makes slow on purpose."""
+        if self.is_airflow_2:
+            return self.connection | {"host": url or self.url}
+        extra = {"Authorization": self.api.headers["Authorization"]}
+        return {"conn_type": "http", "host": url or self.url, "extra": json.dumps(extra)}
+
+    def add_run(self, date, state="success", *, dag="orders", ended=None, interval=None, kind="scheduled", **tasks):
+        """Add a run with the interval [date, date + 1 day), and return its id. `tasks` are states by task id."""
+        start, end = interval or (date, date and date + DAY)
+        bounds = {"data_interval_start": start, "data_interval_end": end} if date else {}
+        run_id = self.trigger(dag, date, dag_run_id=f"run_{secrets.token_hex(4)}", **bounds)
+        ended = stored(ended or ago(minutes=30))
+        self.sql(
+            "UPDATE dag_run SET state = ?, run_type = ?, end_date = ?, updated_at = ? WHERE run_id = ?",
+            *(state, kind, ended if state in ("success", "failed") else None, ended, run_id),
+        )
+        for task in {"extract", "load", "each"}:
+            task_state = tasks.get(task, state if state in ("success", "failed") else None)
+            self.sql(
+                "UPDATE task_instance SET state = ?, end_date = ?, updated_at = ? WHERE run_id = ? AND task_id = ?",
+                *(task_state, task_state and ended, ended, run_id, task),
+            )
+        return run_id
+
+    def add_many(self, dates, ended, dag="orders"):
+        """Add successful runs without tasks, quickly. `ended` gives each one's completion time."""
+        [row] = self.sql("SELECT * FROM dag_run WHERE run_id = ?", self.add_run(dates[0], dag=dag, ended=ended(0)))
+        del row["id"]
+        for number, date in enumerate(dates[1:], 1):
+            row |= dict.fromkeys([self.date_column, "data_interval_start", "data_interval_end"], stored(date))
+            row |= dict.fromkeys(["end_date", "updated_at"], stored(ended(number))) | {"run_id": f"many_{number}"}
+            self.sql(f"INSERT INTO dag_run ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values())
+
+    def mark(self, run_id, state, *, dag="orders", task=None, index=None):
+        """Set the state of a run or a task, as a person does."""
+        path = f"dags/{dag}/dagRuns/{run_id}"
+        if task is None:
+            return self.call("PATCH", path, {"state": state})
+        body = {"new_state": state} | ({"dry_run": False} if self.is_airflow_2 else {})
+        return self.call("PATCH", f"{path}/taskInstances/{task}" + ("" if index is None else f"/{index}"), body)
+
+    def clear(self, run_id, *, dag="orders", task=None, requeue=True):
+        if task is None:
+            return self.call("POST", f"dags/{dag}/dagRuns/{run_id}/clear", {"dry_run": False})
+        body = {"dag_run_id": run_id, "task_ids": [task], "only_failed": False, "reset_dag_runs": requeue}
+        return self.call("POST", f"dags/{dag}/clearTaskInstances", body | {"dry_run": False})
+
+    def runs(self, dag="a"):
+        """A DAG's runs by logical date, as the API gives them."""
+        page = self.call("POST", "dags/~/dagRuns/list", {"dag_ids": [dag], "page_limit": 10_000})
+        return {datetime.fromisoformat(run["logical_date"]): run for run in page["dag_runs"] if run["logical_date"]}
+
+    def states(self, dag="a"):
+        """Run states by day of March. Without a scheduler, a green proxy stays `queued`."""
+        return {(date - day(0)) / DAY: run["state"] for date, run in self.runs(dag).items()}
+
+    def task_states(self, run):
+        page = self.call("GET", f"dags/{run['dag_id']}/dagRuns/{run['dag_run_id']}/taskInstances")
+        return {task["task_id"]: task["state"] for task in page["task_instances"]}
+
+    def user_with(self, permissions):
+        """Return a connection for a new user whose one role has these permissions, such as `can read on DAGs`."""
+        name, password = f"user_{secrets.token_hex(4)}", secrets.token_hex(8)
+        pairs = (permission.split(" on ") for permission in permissions)
+        actions = [{"action": {"name": verb.replace(" ", "_")}, "resource": {"name": noun}} for verb, noun in pairs]
+        self.call("POST", f"{self.url}/auth/fab/v1/roles", {"name": name, "actions": actions})
+        person = {"first_name": name, "last_name": name, "email": f"{name}@example.invalid"}
+        user = {"username": name, "password": password, "roles": [{"name": name}], **person}
+        self.call("POST", f"{self.url}/auth/fab/v1/users", user)
+        return self.connection | {"login": name, "password": password}
