@@ -1,11 +1,13 @@
 """A pooled client that turns a request into decoded JSON or an ``HttpError``."""
 
+import io
 import json as jsonlib
 import re
 import ssl
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from functools import cache
 from typing import Any, TypeVar
 
 import httpx
@@ -131,26 +133,29 @@ class JsonClient:
     def _read(self, response: httpx.Response, method: str, path: str) -> bytes:
         # httpx times each read alone, so a body that drips would never time out.
         deadline = time.monotonic() + self._timeout
-        chunks, size = [], 0
+        body = io.BytesIO()  # unlike a join, it hands over its bytes without copying them
         for chunk in response.iter_bytes():
-            chunks.append(chunk)
-            size += len(chunk)
-            if size > MAX_RESPONSE_BYTES:
+            body.write(chunk)
+            if body.tell() > MAX_RESPONSE_BYTES:
                 reason = f"the answer is larger than the limit of {MAX_RESPONSE_BYTES // 2**20} MiB"
                 raise HttpError(method, path, response.status_code, reason)
             if time.monotonic() > deadline:
                 raise httpx.ReadTimeout("the body is still arriving")
-        return b"".join(chunks)
+        return body.getvalue()
 
 
 def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
     if not endpoint.base_url.startswith("https"):
-        # Trusts nobody and is never used. Loading the CA bundle takes longer than most requests.
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if isinstance(endpoint.verify, str):
-        context = ssl.create_default_context(cafile=endpoint.verify)
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and is never used
+    return _load_certificates(endpoint.verify, endpoint.cert, endpoint.trust_env)
+
+
+@cache  # Loading a CA bundle takes longer than most requests.
+def _load_certificates(verify: bool | str, cert: tuple[str, ...], trust_env: bool) -> ssl.SSLContext:
+    if isinstance(verify, str):
+        context = ssl.create_default_context(cafile=verify)
     else:
-        context = httpx.create_ssl_context(verify=endpoint.verify, trust_env=endpoint.trust_env)
-    if endpoint.cert:
-        context.load_cert_chain(*endpoint.cert)
+        context = httpx.create_ssl_context(verify=verify, trust_env=trust_env)
+    if cert:
+        context.load_cert_chain(*cert)
     return context
