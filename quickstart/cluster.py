@@ -6,7 +6,7 @@ import os
 import secrets
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -118,7 +118,7 @@ class Cluster:
             (self.home / "airflow-webserver.pid").unlink(missing_ok=True)
         self.services[name] = Service([self._executable, *arguments], self.home / f"{name}.log", self.env)
         if name == "api":
-            self._wait(self._api_answers, "the API")
+            self.wait(self._api_answers, "the API")
 
     def stop_service(self, name: str) -> None:
         self.services.pop(name).stop()
@@ -163,7 +163,7 @@ class Cluster:
         self.api.post("connections", json=body).raise_for_status()
 
     def wait_for_dag(self, dag_id: str) -> None:
-        self._wait(lambda: self.api.get(f"dags/{dag_id}/details").is_success, f"DAG {dag_id!r} to be parsed")
+        self.wait(lambda: self.api.get(f"dags/{dag_id}/details").is_success, f"DAG {dag_id!r} to be parsed")
 
     def trigger(self, dag_id: str, logical_date: datetime | str | None = None, **body: Any) -> str:
         """Start a run and return its id."""
@@ -179,9 +179,11 @@ class Cluster:
             state = self.api.get(f"dags/{dag_id}/dagRuns/{run_id}").json().get("state")
             return str(state) if state in ("success", "failed") else None
 
-        return str(self._wait(final_state, f"run {run_id!r} of {dag_id!r} to finish", timeout))
+        return str(self.wait(final_state, f"run {run_id!r} of {dag_id!r} to finish", timeout))
 
-    def _wait(self, check: Any, what: str, timeout: float = 180) -> Any:
+    def wait(self, check: Callable[[], Any], what: str, timeout: float = 180) -> Any:
+        """Return the first true result of ``check``, or fail as soon as a service dies."""
+
         def check_while_running() -> Any:
             for service in self.services.values():
                 service.check_running()

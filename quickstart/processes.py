@@ -16,6 +16,7 @@ T = TypeVar("T")
 def free_port(preferred: int = 0) -> int:
     """Return the preferred loopback port if it is free, else any free one."""
     with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as servers do, or a port just left is "taken"
         try:
             probe.bind(("127.0.0.1", preferred))
         except OSError:
