@@ -27,7 +27,8 @@ def test_a_missing_connection_has_no_accounts():
 
 
 @pytest.mark.parametrize(
-    "extra", [{" Accounts": [{"ID": " 111 ", "Token ": "secret-1"}]}, {"accounts": '[{"id": 111, "token": "secret-1"}]'}]
+    "extra",
+    [{" Accounts": [{"ID": " 111 ", "Token ": "secret-1"}]}, {"accounts": '[{"id": 111, "token": "secret-1"}]'}],
 )
 def test_everyday_spellings_of_extra(connect, extra):
     connect(extra=extra)

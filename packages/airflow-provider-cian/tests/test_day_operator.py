@@ -114,7 +114,9 @@ def test_an_owner_outlives_its_token(cian, connect, run_day):
     assert run_day() == first
 
 
-@pytest.mark.parametrize("spell", [Path, "{}/".format, "file://{}".format, lambda p: object_storage_path(f"file://{p}")])
+@pytest.mark.parametrize(
+    "spell", [Path, "{}/".format, "file://{}".format, lambda p: object_storage_path(f"file://{p}")]
+)
 def test_spellings_of_a_local_folder(run_day, tmp_path, spell):
     assert run_day(base_dir=spell(tmp_path))["path"] == f"{tmp_path}/111/manual__1/{DAY}.json"
 

@@ -1,0 +1,87 @@
+import json
+import os
+import tempfile
+from contextlib import closing
+from datetime import datetime, timedelta, timezone
+from types import SimpleNamespace
+from uuid import uuid4
+
+import pytest
+
+from quickstart.cian_sandbox import CianSandbox
+
+if "AIRFLOW_HOME" not in os.environ:  # Importing Airflow would write to the developer's own.
+    _airflow_home = tempfile.TemporaryDirectory(prefix="airflow-home-")
+    os.environ["AIRFLOW_HOME"] = _airflow_home.name
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@pytest.fixture
+def connect(monkeypatch):
+    def connect(conn_id, connection):
+        text = connection if isinstance(connection, str) else json.dumps(connection)
+        monkeypatch.setenv(f"AIRFLOW_CONN_{conn_id.upper()}", text)
+
+    return connect
+
+
+@pytest.fixture
+def cian(connect):
+    """Two cabinets behind `cian_default`, with Cian's rate limit."""
+    with CianSandbox(cabinets=("111", "222"), buildings=3, records_per_day=8) as sandbox:
+        connect("cian_default", sandbox.connection())
+        yield sandbox
+
+
+@pytest.fixture
+def run_at():
+    """Make the context of a run that began this many hours after a fixed moment."""
+
+    def context(hours):
+        start = datetime(2026, 4, 1, tzinfo=timezone.utc) + timedelta(hours=hours)
+        return {"run_id": f"run_{hours}", "dag_run": SimpleNamespace(start_date=start)}
+
+    return context
+
+
+@pytest.fixture
+def database(postgres, connect):
+    """An empty database behind the connection `warehouse`."""
+    import psycopg2
+
+    url = postgres.create_database(f"cian_{uuid4().hex}")
+    connect("warehouse", url.replace("postgresql://", "postgres://"))
+    with closing(psycopg2.connect(url)) as connection:
+        connection.autocommit = True
+        connection.set_client_encoding("UTF8")
+
+        def query(statement, *params):
+            with connection.cursor() as cursor:
+                cursor.execute(statement, params or None)
+                return cursor.fetchall() if cursor.description else None
+
+        yield SimpleNamespace(url=url, query=query, connection=connection)
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    server.stop()
+
+
+@pytest.fixture
+def bucket(s3_server, connect):
+    """An empty bucket behind the connection `aws_default`."""
+    import boto3
+
+    place = {"endpoint_url": s3_server, "region_name": "us-east-1"}
+    connect("aws_default", {"conn_type": "aws", "login": "made-up", "password": "made-up-key", "extra": place})
+    s3 = boto3.resource("s3", aws_access_key_id="made-up", aws_secret_access_key="made-up-key", **place)
+    bucket = s3.create_bucket(Bucket="my-archive-bucket")
+    bucket.objects.delete()
+    bucket.contents = lambda: {item.key: item.get()["Body"].read() for item in bucket.objects.all()}
+    return bucket

@@ -1,0 +1,182 @@
+"""Every example DAG runs, on real Airflow and real providers."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
+
+import chdb.session
+import openpyxl
+import pytest
+
+from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
+from airflow_provider_cian.schema import clickhouse_columns
+from quickstart import ROOT
+from quickstart.cian_sandbox import Answer
+
+EXAMPLES = ROOT / "examples/cian"
+DAYS = ["2026-03-01", "2026-03-02", "2026-03-03"]
+
+
+@pytest.fixture(
+    scope="module", params=["this", *(pytest.param(old, marks=pytest.mark.full) for old in ("2.9", "2.11"))]
+)
+def runner(request, airflow_python, tmp_path_factory):
+    python = Path(sys.executable) if request.param == "this" else airflow_python(request.param)
+    home = tmp_path_factory.mktemp("examples")
+    env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")} | {
+        **dict.fromkeys(("AIRFLOW_HOME", "HOME", "TMPDIR"), str(home)),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+    }
+    subprocess.run([python.with_name("airflow"), "db", "migrate"], env=env, check=True, capture_output=True)
+    command = [python, Path(__file__).with_name("example_runner.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    minutes = itertools.count()
+
+    with (home / "runner.log").open("w") as log, subprocess.Popen(command, env=env, stderr=log, **pipes) as process:
+
+        def run(name, *, days=3, on="2026-03-04", returned=()):
+            connections = {name: value for name, value in os.environ.items() if name.startswith("AIRFLOW_CONN_")}
+            at = f"{on}T07:{next(minutes):02}:00+03:00"
+            order = {"file": str(EXAMPLES / name), "conf": {"days": days}, "at": at, "returned": returned}
+            print(json.dumps(order | {"env": connections}), file=process.stdin)
+            answer = process.stdout.readline()
+            assert answer, (home / "runner.log").read_text()[-3000:]
+            return SimpleNamespace(**json.loads(answer))
+
+        yield SimpleNamespace(run=run, home=home)
+        process.kill()
+
+
+def keep_only(cian, days):
+    for cabinet, day in itertools.product(cian.tokens, set(DAYS) - set(days)):
+        cian.set_reports(cabinet, day, [])
+
+
+def test_mapped_days(runner, cian, connect):
+    connect("cian_default", cian.connection("111"))
+    for days in (DAYS, DAYS[:1], []):
+        keep_only(cian, days)
+        run = runner.run("builder_reports_dag.py", returned=["add_up"])
+        spend = {day: sum(record["billingPrice"] or 0 for record in cian.reports("111", day)) for day in days}
+        assert (run.state, run.returned["add_up"]) == ("success", spend)
+        assert not list(runner.home.glob("cian_builder_reports/*/*/*"))
+    cian.fail(Answer.error(403, "No"), key=DAYS[1])
+    run = runner.run("builder_reports_dag.py")
+    assert (run.state, run.tasks["clean_up"]) == ("failed", ["success"])
+
+
+@pytest.mark.parametrize("runner", ["this"], indirect=True)  # Only this environment has the cloud providers.
+@pytest.mark.parametrize("name", ["bq_and_s3_dag.py", "bq_and_s3_dag_v2.py", "bq_and_s3_multi_account_dag.py"])
+def test_bigquery_and_s3(runner, cian, connect, bucket, name):
+    anonymous = {"is_anonymous": True, "project": "my-project"}
+    connect("google_cloud_default", {"conn_type": "google_cloud_platform", "extra": anonymous})
+    tables = {cabinet: f"builder_reports_{cabinet}" for cabinet in cian.tokens}
+    if "multi" not in name:
+        connect("cian_default", cian.connection("111"))
+        tables = {"111": "builder_reports"}
+
+    archived = 0
+    for days in (DAYS[:2], DAYS[1:2], []):
+        keep_only(cian, days)
+        run = runner.run(name, days=3)
+        assert run.state == "success"
+        assert run.bigquery == {
+            f"{table}${day.replace('-', '')}": [record["id"] for record in cian.reports(cabinet, day)]
+            for cabinet, table in tables.items()
+            for day in days
+        }
+        archived = archived * ("multi" in name) + len(days) * len(tables)
+        assert [len(content.splitlines()) for content in bucket.contents().values()] == [8] * archived
+        skipped = {task.rpartition(".")[2] for task, states in run.tasks.items() if "skipped" in states}
+        assert skipped == (set() if days or "v2" in name else {"to_gcs", "to_bigquery", "to_s3"})
+        assert not list(runner.home.glob("cian_*/**/*.json"))
+
+    cian.fail(Answer.error(403, "No"), key=DAYS[2])
+    assert runner.run(name, days=1).state == "failed"
+
+
+def test_postgres(runner, cian, database):
+    assert runner.run("postgres_dag.py", returned=["rebilled"]).returned == {"rebilled": []}
+    first, *rest = cian.reports("222", DAYS[0])
+    cian.set_reports("222", DAYS[0], [first | {"billingPrice": (first["billingPrice"] or 0) + 250}, *rest])
+    run = runner.run("postgres_dag.py", returned=["rebilled"])
+    [row] = run.returned["rebilled"]
+    assert (row["__data__"] if isinstance(row, dict) else row) == ["222", "changed", 1, 250]
+
+
+def test_excel(runner, cian):
+    path = runner.run("excel_dag.py", returned=["workbook"]).returned["workbook"]
+    assert Path(path).parent == runner.home / "cian/reports"
+    assert openpyxl.load_workbook(path)["Обращения"].max_row == 1 + 2 * 3 * 8
+
+
+@pytest.fixture
+def clickhouse(connect, tmp_path):
+    """chdb, behind the part of ClickHouse's HTTP interface that the example uses."""
+    session = chdb.session.Session(str(tmp_path / "clickhouse"))
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            [query] = parse_qs(urlsplit(self.path).query)["query"]
+            (tmp_path / "body").write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
+            session.query(query.replace(" FORMAT ", f" FROM INFILE '{tmp_path / 'body'}' FORMAT "))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        connect("clickhouse_http", {"conn_type": "http", "host": f"http://127.0.0.1:{server.server_port}"})
+        yield lambda query: [json.loads(row) for row in session.query(query, "JSONEachRow").bytes().splitlines()]
+        server.shutdown()
+    session.close()
+
+
+def test_clickhouse_over_two_overlapping_runs(runner, cian, clickhouse):
+    call = {"id": "a", "date": f"{DAYS[1]}T10:00:00", "billingPrice": 100}
+    cian.set_reports("111", DAYS[1], [call, call | {"id": "b"}, call | {"id": "c"}])
+    cian.set_reports("222", DAYS[1], [call])
+    assert runner.run("clickhouse_dag.py", days=2, on=DAYS[2]).state == "success"
+    cian.set_reports("111", DAYS[1], [call | {"billingPrice": 70.5}, call | {"id": "b"}])
+    cian.set_reports("222", DAYS[1], [])
+    assert runner.run("clickhouse_dag.py", days=2).state == "success"
+
+    latest = clickhouse((EXAMPLES / "sql/latest_snapshot.sql").read_text())
+    assert sorted((row["account_id"], row["date"], row["id"], row["billing_price"]) for row in latest) == sorted(
+        (cabinet, day, str(record["id"]), record["billingPrice"])
+        for cabinet, day in itertools.product(cian.tokens, DAYS)
+        for record in cian.reports(cabinet, day)
+    )
+    history = clickhouse((EXAMPLES / "sql/price_history.sql").read_text())
+    assert [(row["account_id"], row["id"], row["prices"]) for row in history] == [
+        ("111", "a", [100, 70.5]),
+        ("111", "c", [100, 0]),
+        ("222", "a", [100, 0]),
+    ]
+
+
+def test_clickhouse_reads_json_and_parquet_alike(cian, clickhouse, run_at, tmp_path):
+    layout = {"add_account_id": True, "add_snapshot_ts": True}
+    for ours, theirs in (("json", "JSONEachRow"), ("parquet", "Parquet")):
+        options = {"date": DAYS[0], "account_id": "111", "base_dir": tmp_path, "output_format": ours}
+        path = CianBuilderReportsOperator(task_id="t", **options, **layout).execute(run_at(0))["path"]
+        clickhouse(f"CREATE TABLE {ours}_calls ({clickhouse_columns(**layout)}) ENGINE = Memory")
+        setting = "SETTINGS date_time_input_format = 'best_effort'"
+        clickhouse(f"INSERT INTO {ours}_calls FROM INFILE '{path}' {setting} FORMAT {theirs}")
+    rows = clickhouse("SELECT * FROM json_calls")
+    assert rows == clickhouse("SELECT * FROM parquet_calls")
+    assert [(row["datetime"], row["billing_price"], row["snapshot_ts"]) for row in rows] == [
+        (record["date"][:19].replace("T", " "), record["billingPrice"], "2026-04-01 00:00:00")
+        for record in cian.reports("111", DAYS[0])
+    ]
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.ru.md"])
+def test_the_readme_shows_the_first_dag(readme):
+    assert (EXAMPLES / "first_dag.py").read_text() in (ROOT / "packages/airflow-provider-cian" / readme).read_text()

@@ -1,0 +1,213 @@
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path
+
+import psycopg2
+import pytest
+from airflow.exceptions import AirflowException
+
+from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
+from airflow_provider_cian.schema import postgres_columns
+from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
+from quickstart.cian_sandbox import REPORTS
+from quickstart.processes import wait_until
+
+MONTH = [f"2026-03-{day:02}" for day in range(1, 31)]
+DAY = MONTH[0]
+NOTHING = {"stale_days": 0, "first_load": 0, "added": 0, "changed": 0, "vanished": 0}
+CALL = {"id": 7, "date": f"{DAY}T10:00:00", "newbuildingId": 5001}
+
+
+@pytest.fixture
+def load(cian, database, run_at):
+    def load(hours, days=(DAY,), **options):
+        options = {"table": "calls", "account_ids": ["111"], "date_from": days[0], "date_to": days[-1], **options}
+        return CianToPostgresOperator(task_id="load", postgres_conn_id="warehouse", **options).execute(run_at(hours))
+
+    return load
+
+
+def money(price):
+    return None if price is None else Decimal(str(price))
+
+
+def in_cian(cian, days, cabinets=("111",)):
+    return Counter(
+        (cabinet, day, str(r["id"]), r["date"][:19], r.get("searcherPhone"), money(r.get("billingPrice")))
+        for cabinet in cabinets
+        for day in days
+        for r in cian.reports(cabinet, day)
+    )
+
+
+def in_table(database):
+    return Counter(
+        database.query("""
+            SELECT account_id, date::text, id, replace((datetime AT TIME ZONE 'Europe/Moscow')::text, ' ', 'T'),
+                searcher_phone, billing_price FROM calls""")
+    )
+
+
+def changes(database):
+    rows = "SELECT kind, account_id, date::text, id, old_price, new_price FROM calls_changes WHERE kind <> 'first_load'"
+    return Counter(database.query(rows))
+
+
+def assert_the_log_adds_up(database):
+    logged = "SELECT sum(coalesce(new_price, 0) - coalesce(old_price, 0)) FROM calls_changes"
+    assert database.query(logged) == database.query("SELECT sum(billing_price) FROM calls")
+
+
+def test_a_month_through_rebilling(cian, database, load):
+    def entry(kind, cabinet, day, record, new_price=None):
+        price = money(record["billingPrice"])
+        prices = (None, price) if kind == "added" else (price, new_price)
+        return (kind, cabinet, day, str(record["id"]), *prices)
+
+    assert load(0, MONTH, account_ids="all") == NOTHING | {"days": 60, "rows": 480, "first_load": 480}
+    assert in_table(database) == in_cian(cian, MONTH, cian.tokens)
+
+    rebilled, removed, *rest = cian.reports("111", MONTH[4])
+    emptied = cian.reports("222", MONTH[9])
+    cian.set_reports("111", MONTH[4], [*reversed(rest), rebilled | {"billingPrice": 123.45}])
+    cian.set_reports("222", MONTH[9], [])
+    load(1, MONTH, account_ids="all")
+    expected = [
+        entry("changed", "111", MONTH[4], rebilled, Decimal("123.45")),
+        entry("vanished", "111", MONTH[4], removed),
+        *(entry("vanished", "222", MONTH[9], record) for record in emptied),
+    ]
+    assert in_table(database) == in_cian(cian, MONTH, cian.tokens)
+    assert changes(database) == Counter(expected)
+
+    cian.set_reports("111", MONTH[4], [*cian.reports("111", MONTH[4]), removed])
+    cian.set_reports("222", MONTH[9], emptied[:1])
+    load(2, MONTH[:10], account_ids="all")
+    expected += [entry("added", "111", MONTH[4], removed), entry("added", "222", MONTH[9], emptied[0])]
+    assert load(2, MONTH[:10], account_ids="all").items() >= NOTHING.items()
+    assert in_table(database) == in_cian(cian, MONTH, cian.tokens)
+    assert changes(database) == Counter(expected)
+    assert_the_log_adds_up(database)
+    assert database.query("SELECT count(*) FROM calls_changes AS c WHERE c::text LIKE '%+7000%'") == [(0,)]
+    assert cian.count(status=429) == 0
+
+
+def test_repeated_ids_compare_as_multisets(cian, database, load):
+    for hours, prices in enumerate([(5, 5, 5, 9), (5, 5.0, 6), (5, 5, 6, 6)]):
+        cian.set_reports("111", DAY, [CALL | {"billingPrice": price} for price in prices])
+        load(hours)
+    day = ("111", DAY, "7")
+    assert changes(database) == Counter(
+        [("changed", *day, 5, 6), ("vanished", *day, 9, None), ("added", *day, None, 6)]
+    )
+    assert_the_log_adds_up(database)
+
+
+def test_names_outlive_buildings_and_are_not_changes(cian, database, load):
+    load(0)
+    cian.names[5001] = "Renamed"
+    del cian.names[5002]
+    assert load(1, MONTH[:2]) == NOTHING | {"days": 2, "rows": 16, "first_load": 8}
+    names = database.query("SELECT DISTINCT newbuilding_id, newbuilding_name FROM calls ORDER BY 1")
+    assert names[:2] == [(5001, "Renamed"), (5002, "ЖК «Тихий квартал»")]
+    assert len(names) == 3
+
+
+def test_an_older_snapshot_arriving_late_changes_nothing(cian, database, load):
+    load(5)
+    newest = in_table(database)
+    cian.set_reports("111", DAY, [])
+    assert load(4)["stale_days"] == 1
+    assert (in_table(database), changes(database)) == (newest, Counter())
+
+
+def test_two_loads_at_once(cian, database, load, monkeypatch):
+    cian.rate_limit = None
+    monkeypatch.setattr("airflow_provider_cian.pacing.INTERVAL_SECONDS", 0)
+    name = database.url.rpartition("/")[2]
+    database.query(f"ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'")
+    for cian.revision in (0, 3):
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda hours: load(cian.revision + hours, MONTH), (0, 1)))
+        assert in_table(database) == in_cian(cian, MONTH)
+        assert_the_log_adds_up(database)
+    assert database.query("SELECT count(*) FROM calls_changes WHERE kind = 'first_load'") == [(240,)]
+
+
+LOAD_IN_A_PROCESS = f"""
+from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
+CianToPostgresOperator(task_id="load", postgres_conn_id="warehouse", table="calls", account_ids=["111"],
+                       date_from="{DAY}", date_to="{DAY}").execute({{"run_id": "killed"}})
+"""
+
+
+def test_a_kill_in_mid_load_leaves_the_old_day(cian, database, load):
+    load(0)
+    before = in_table(database)
+    cian.set_reports("111", DAY, [CALL])
+    # The load stops here, after it has logged its changes and deleted the day.
+    database.query("""
+        CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+        CREATE TRIGGER hold AFTER INSERT ON calls EXECUTE FUNCTION hold()""")
+    with closing(psycopg2.connect(database.url)) as holder:
+        holder.cursor().execute("SELECT pg_advisory_lock(1)")
+        process = subprocess.Popen([sys.executable, "-c", LOAD_IN_A_PROCESS])
+        try:
+            waiting = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+            wait_until(lambda: database.query(waiting), "the load to reach its insert", 90)
+        finally:
+            process.kill()
+            process.wait()
+    assert (in_table(database), changes(database)) == (before, Counter())
+    assert load(1) == NOTHING | {"days": 1, "rows": 1, "added": 1, "vanished": 8}
+    assert in_table(database) == in_cian(cian, [DAY])
+
+
+def test_a_refused_row_is_not_quoted_and_the_retry_resumes(cian, database, load):
+    load(0, MONTH[5:6])
+    database.query(f"ALTER TABLE calls ADD CONSTRAINT picky CHECK (date <> '{DAY}')")
+    with pytest.raises(AirflowException, match=f"1 of 3 .*\n.*{DAY}.*picky") as caught:
+        load(1, MONTH[:3])
+    assert "7000" not in str(caught.value)
+    database.query("ALTER TABLE calls DROP CONSTRAINT picky")
+    cian.requests.clear()
+    assert load(1, MONTH[:3])["first_load"] == 24
+    assert cian.count(path=REPORTS) == 1
+
+
+def test_labels(cian, connect, database, load):
+    connect("bare.one", cian.connection("111") | {"login": None})
+    connect("other", cian.connection("222") | {"login": "111"})
+    load(0, cian_conn_id="bare.one", account_ids=None)
+    load(0)
+    with pytest.raises(AirflowException, match=r"loaded from connection 'cian_default'.*Login"):
+        load(1, cian_conn_id="other", account_ids=None)
+    assert database.query("SELECT DISTINCT account_id FROM calls ORDER BY 1") == [("111",), ("bare.one",)]
+
+
+@pytest.mark.parametrize("cursor", ["", "?cursor=dictcursor", "?cursor=namedtuplecursor"])
+def test_awkward_names_and_text_stay_text(cian, connect, database, load, cursor):
+    connect("warehouse", database.url.replace("postgresql://", "postgres://") + cursor)
+    text = '=1,"a"\r\n\\.\r\n%s'
+    cian.set_reports("111", DAY, [CALL | {"actionType": text, "searcherPhone": ""}])
+    database.query('CREATE SCHEMA "My Sales"')
+    assert load(0, table='My Sales.Звонки"; %s {x}')["first_load"] == 1
+    stored = database.query('SELECT action_type, searcher_phone, billing_price FROM "My Sales"."Звонки""; %s {x}"')
+    assert stored == [(text, "", None)]
+    with pytest.raises(AirflowException, match="up to 53 bytes"):
+        load(0, table="x" * 54)
+
+
+def test_a_plain_copy_loads_our_csv(cian, database, run_at, tmp_path):
+    cian.set_reports("111", DAY, [*cian.reports("111", DAY), CALL])
+    options = {"date": DAY, "account_id": "111", "output_format": "csv", "add_account_id": True}
+    result = CianBuilderReportsOperator(task_id="t", base_dir=tmp_path, **options).execute(run_at(0))
+    database.query(f"CREATE TABLE calls ({postgres_columns(add_account_id=True)})")
+    with Path(result["path"]).open("rb") as file:
+        database.connection.cursor().copy_expert("COPY calls FROM STDIN CSV HEADER", file)
+    assert in_table(database) == in_cian(cian, [DAY])
