@@ -3,7 +3,6 @@
 import functools
 import os
 import subprocess
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
