@@ -1,6 +1,7 @@
 """The `dagrun-proxy` command. Airflow is imported late, so that `--help` is instant."""
 
 import argparse
+import logging
 import re
 import sys
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from dagrun_proxy import commands
         from dagrun_proxy.origins.base import OriginContractError
 
+        logging.disable(logging.WARNING)  # the commands print what matters themselves
         try:
             collectors = commands.find_collectors(args.file, args.alias)
             if args.command == "status":
@@ -39,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 2 if isinstance(error, commands.UsageError) else 1
         except KeyboardInterrupt:
             return 130
+        finally:
+            logging.disable(logging.NOTSET)
 
 
 def _parser() -> argparse.ArgumentParser:

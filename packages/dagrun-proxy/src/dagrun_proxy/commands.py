@@ -1,7 +1,6 @@
 """What `dagrun-proxy status` and `dagrun-proxy sync` do."""
 
 import json
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -52,21 +51,21 @@ class Collector:
 
 def find_collectors(file: Path, aliases: Sequence[str]) -> list[Collector]:
     """Load a DAG file and return its collectors, cut down to `aliases` if any are given."""
-    logging.disable(logging.WARNING)  # the commands print what matters themselves
     sys.path.append(str(file.resolve().parent))
     bag = DagBag(dag_folder=None, collect_dags=False)
     dags = bag.process_file(str(file.resolve()), safe_mode=False)  # type: ignore[no-untyped-call]
     for error in bag.import_errors.values():
         raise UsageError(f"{file} cannot be loaded:\n{error}")
+    tasks = [task for dag in dags for task in dag.tasks if isinstance(task, DAGRunProxyOperator)]
+    if not tasks:
+        raise UsageError(f"{file} defines no DAGRunProxyOperator")
     wanted = {alias.strip() for given in aliases for alias in given.split(",")} - {""}
     collectors = []
-    for task in (task for dag in dags for task in dag.tasks if isinstance(task, DAGRunProxyOperator)):
+    for task in tasks:
         if chosen := tuple(each for each in task.settings.subscriptions if not wanted or each.alias in wanted):
             collectors.append(Collector(task.dag_id, task.task_id, replace(task.settings, subscriptions=chosen)))
     if unknown := wanted.difference(*(collector.aliases for collector in collectors)):
         raise UsageError(f"no collector in {file} has the alias {', '.join(map(repr, sorted(unknown)))}")
-    if not collectors:
-        raise UsageError(f"{file} defines no DAGRunProxyOperator")
     for conn_id in {name for each in collectors for name in (each.settings.conn_id, each.settings.target_conn_id)}:
         _export_connection(conn_id)
     return sorted(collectors, key=lambda collector: (collector.dag_id, collector.task_id))

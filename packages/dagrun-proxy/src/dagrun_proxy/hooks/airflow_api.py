@@ -112,7 +112,7 @@ class AirflowApiHook(BaseHook):
         """Return those of `dag_ids` that exist, are active and may be read. `tag` says where to look first."""
         missing, found = set(dag_ids), dict[str, rows.Dag]()
         for filters in [{"tags": tag}, {}] if tag else [{}]:
-            seen: set[str] = set()
+            seen, totals = set[str](), set[int]()
             while missing:
                 query = {**filters, "order_by": "dag_id", "limit": 100, "offset": len(seen)}
                 page = self.request("GET", "/dags", params=query, into=rows.DagPage, needs=READ_DAGS)
@@ -120,20 +120,14 @@ class AirflowApiHook(BaseHook):
                 found |= {dag_id: listed[dag_id] for dag_id in missing.intersection(listed)}
                 missing.difference_update(listed)
                 seen.update(listed)
+                totals.add(page.total_entries)
                 check_size(len(seen))
                 # Stop at the end, or once asking for the rest by name is cheaper.
-                if not listed or not 0 < page.total_entries - len(seen) <= len(missing) * len(listed):
+                if not 0 < page.total_entries - len(seen) <= len(missing) * len(listed):
                     break
-        # Offsets may skip a DAG, so only its own 404 shows that it is missing.
-        for dag_id in sorted(missing):
-            try:
-                dag = self.request("GET", dag_path(dag_id), into=rows.Dag)
-            except AirflowApiError as error:
-                if error.status not in (403, 404):
-                    raise
-            else:
-                if dag.is_active and not dag.is_stale:
-                    found[dag_id] = dag
+        # Offsets may skip a DAG, so only a whole listing that held still shows that one is missing.
+        if totals != {len(seen)}:
+            found |= {dag.dag_id: dag for dag in map(self._find_dag, sorted(missing)) if dag}
         return found
 
     def task_ids(self, dag_id: str) -> list[str]:
@@ -161,6 +155,15 @@ class AirflowApiHook(BaseHook):
         """Return the address of a run's page in the UI."""
         page = "grid?dag_run_id=" if self.api_version == "v1" else "runs/"
         return f"{self.base_url}{dag_path(dag_id)}/{page}{quote(run_id, safe='')}"
+
+    def _find_dag(self, dag_id: str) -> rows.Dag | None:
+        try:
+            dag: rows.Dag = self.request("GET", dag_path(dag_id), into=rows.Dag)
+        except AirflowApiError as error:
+            if error.status in (403, 404):
+                return None
+            raise
+        return dag if dag.is_active and not dag.is_stale else None
 
     def _fetch(
         self,
@@ -197,6 +200,9 @@ class AirflowApiHook(BaseHook):
         extras = dict(endpoint.other_extras)
         asked = [extras.pop(key) for key in list(extras) if re.fullmatch(r"(?i)\s*api[_ -]?version\s*", key)]
         headers = headers_from(extras)
+        login, password = (conn.login or "").strip(), conn.password or ""
+        if bool(login) != bool(password) and not headers:
+            raise ValueError("Login and Password go together, and one of them is empty")
         client = partial(JsonClient, endpoint, headers=headers, retry=self._retry, explain=rows.server_message)
 
         if any(asked):
@@ -206,7 +212,6 @@ class AirflowApiHook(BaseHook):
             with client() as anonymous:
                 self._version = _detect_version(anonymous)
 
-        login, password = (conn.login or "").strip(), conn.password or ""
         if not (login and password):
             return client()
         mask_secret(password)

@@ -44,7 +44,7 @@ class AirflowOrigin:
 
     @staticmethod
     def validate_subscription(subscription: Subscription) -> None:
-        if not re.fullmatch(r"[\w.-]+", subscription.origin_job_id):
+        if not re.fullmatch(r"(?!\.+$)[\w.-]+", subscription.origin_job_id):
             raise ValueError(f"origin_job_id must be a DAG id, not {subscription.origin_job_id!r}")
         _task_id(subscription)
 
@@ -234,7 +234,7 @@ def _bracket(partitions: PartitionRange) -> list[Span]:
 
 def _task_id(subscription: Subscription) -> str:
     options = values.fields(subscription.origin_options, "origin_options", ["task_id"])
-    return values.text(options["task_id"], "origin_options.task_id") if options else ""
+    return values.text(options.get("task_id"), "origin_options.task_id") if subscription.origin_options else ""
 
 
 def _by_kind(subscriptions: Collection[Subscription]) -> tuple[list[Subscription], list[Subscription]]:

@@ -1,0 +1,76 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from airflow.sdk import DAG
+from airflow.timetables.trigger import CronTriggerTimetable, MultipleCronTriggerTimetable
+from dateutil.relativedelta import relativedelta
+
+from dagrun_proxy.marks import Marks
+from dagrun_proxy.models import ObservationWindow
+from dagrun_proxy.window import Coverage, period_before
+
+HOUR = timedelta(hours=1)
+
+
+def at(hour):
+    return datetime(2026, 3, 30, tzinfo=UTC) + hour * HOUR
+
+
+def test_a_window_reaches_back_to_the_mark_and_then_by_the_lookback():
+    coverage = Coverage(at(9), at(10), lookback=HOUR, began=at(10))
+    assert [coverage.window(mark) for mark in (None, at(4), at(12))] == [
+        ObservationWindow(at(start), at(10)) for start in (8, 3, 8)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("end", "used", "saved", "expected"),
+    [
+        pytest.param(10, 4, 4, at(10), id="to the window's end"),
+        pytest.param(30, 4, 4, at(20) - timedelta(minutes=5), id="short of now"),
+        pytest.param(None, 4, 4, at(20) - timedelta(minutes=5), id="open-ended"),
+        pytest.param(10, 15, 15, at(15), id="an old window"),
+        pytest.param(10, 4, 1, at(1), id="set back meanwhile"),
+        pytest.param(10, 4, 25, at(20) - timedelta(minutes=5), id="overtaken meanwhile"),
+    ],
+)
+def test_the_next_mark(end, used, saved, expected):
+    coverage = Coverage(at(9), end and at(end), lookback=HOUR, began=at(20))
+    assert coverage.next_mark(at(used), at(saved)) == expected
+
+
+@pytest.mark.parametrize(
+    ("schedule", "hour", "hours"),
+    [
+        ("0 * * * *", 5, 1),
+        ("@daily", 5.5, 24),
+        ("0 0 * * 1-5", 0, 72),  # a Monday
+        (timedelta(hours=7), 0, 7),
+        (relativedelta(months=1), 0, 30 * 24),
+        (CronTriggerTimetable("0 2 * * *", timezone="Europe/London"), 1, 24),
+        (CronTriggerTimetable("0 0 * * *", timezone="Europe/Berlin"), -2, 23),
+        (MultipleCronTriggerTimetable("0 * * * *", "0 */6 * * *", timezone="UTC"), 0, 6),
+        (None, 0, None),
+    ],
+)
+def test_a_schedules_period(schedule, hour, hours):
+    assert period_before(at(hour), DAG("relay", schedule=schedule).timetable) == (hours and hours * HOUR)
+
+
+def test_marks_are_read_as_people_edit_them(monkeypatch):
+    marks = Marks("relay", "collect")
+    assert marks.load() == {}
+    monkeypatch.setenv(
+        "AIRFLOW_VAR_DAGRUN_PROXY:RELAY:COLLECT", '{"marks": {"a": "2026-03-30", "b": "2026-03-30 05:00+03:00"}}'
+    )
+    assert marks.load() == {"a": at(0), "b": at(2)}
+    monkeypatch.setenv("AIRFLOW_VAR_DAGRUN_PROXY:RELAY:COLLECT", '{"marks": {"a": "yesterday"}}')
+    with pytest.raises(ValueError, match="the Variable 'dagrun_proxy:relay:collect' must look like"):
+        marks.load()
+
+
+def test_each_collector_task_has_its_own_variable():
+    tasks = [("a.b", "c"), ("a", "b.c"), ("a", "b.c", 0), ("a" * 250, "b"), ("a" * 250, "c")]
+    keys = {Marks(*task).key for task in tasks}
+    assert len(keys) == len(tasks)
+    assert max(map(len, keys)) <= 250
