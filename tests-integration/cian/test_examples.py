@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+from datetime import datetime, timedelta, timezone
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -103,10 +104,12 @@ def test_bigquery_and_s3(runner, cian, connect, bucket, name):
 
 
 def test_postgres(runner, cian, database):
-    assert runner.run("postgres_dag.py", returned=["rebilled"]).returned == {"rebilled": []}
-    first, *rest = cian.reports("222", DAYS[0])
-    cian.set_reports("222", DAYS[0], [first | {"billingPrice": (first["billingPrice"] or 0) + 250}, *rest])
-    run = runner.run("postgres_dag.py", returned=["rebilled"])
+    # The query looks a week back, and on Airflow 2 a test run begins at its logical date.
+    on, day = (str(datetime.now(timezone.utc).date() - timedelta(days=back)) for back in (1, 2))
+    assert runner.run("postgres_dag.py", on=on, returned=["rebilled"]).returned == {"rebilled": []}
+    first, *rest = cian.reports("222", day)
+    cian.set_reports("222", day, [first | {"billingPrice": (first["billingPrice"] or 0) + 250}, *rest])
+    run = runner.run("postgres_dag.py", on=on, returned=["rebilled"])
     [row] = run.returned["rebilled"]
     assert (row["__data__"] if isinstance(row, dict) else row) == ["222", "changed", 1, 250]
 

@@ -16,6 +16,10 @@ def test_accounts_are_sanitised_and_hold_no_token(connect):
     assert [token(name) for name in ("a.b/в", "a_b_в", 222, " 222 ")] == ["secret-1"] * 2 + ["secret-2"] * 2
 
 
+def test_a_letter_typed_in_two_parts_is_one_letter():
+    assert Account("Южныи\u0306") == Account("Южный")
+
+
 @pytest.mark.parametrize("extra", ["", " ", {}, {"accounts": []}, {"accounts": None}, {"timeout": 5}])
 def test_no_accounts(connect, extra):
     connect(extra=extra)
@@ -75,6 +79,7 @@ def test_pasted_tokens(connect, pasted):
     [
         (None, None, "Password is empty"),
         ("Bearer ", None, "Password is empty"),
+        ("***", None, "the mask"),
         ("two words", None, "holds a space"),
         ("токен", None, "non-Latin"),
         ("secret-0", "9", "'9' is not in Extra. Accounts there: 1, 2"),

@@ -37,7 +37,7 @@ def test_hooks_share_a_pace_for_each_token_and_retries_keep_it(cian, clock):
 @pytest.mark.parametrize("stored", [5000.0, "nonsense"])
 def test_a_future_or_corrupt_pace_is_ignored(clock, stored):
     state.SharedValue("pace", "token").set(stored)
-    pacing.wait_for_turn("token")
+    pacing.Pace("token").wait_for_turn()
     assert clock.now == 1000
 
 
@@ -45,7 +45,7 @@ def test_a_lock_that_is_never_released_is_not_waited_for(clock, monkeypatch):
     monkeypatch.setattr(pacing, "LOCK_TIMEOUT_SECONDS", 0.01)
     shared = state.SharedValue("pace", "token")
     with shared.locked(1):
-        pacing.wait_for_turn("token")
+        pacing.Pace("token").wait_for_turn()
     assert shared.get(float) == 1000
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ _SHAPE = '{"accounts": [{"id": "111", "token": "..."}]}'
 
 def sanitize_id(value: object) -> str:
     """Make an id safe for a path or a table name: every character outside ``[\\w-]`` becomes ``_``."""
-    return re.sub(r"[^\w-]", "_", str(value).strip())
+    return re.sub(r"[^\w-]", "_", unicodedata.normalize("NFC", str(value).strip()))
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ def resolve_token(conn: Connection, account_id: str | int | None) -> str:
     token = re.sub(r"(?i)^(authorization:\s*)?bearer(\s+|$)", "", str(pasted or "").strip()).strip("\"'")
     if not token:
         raise _problem(conn, f"{place} is empty. {fix}")
+    if token == "***":
+        raise _problem(conn, f"{place} is '***', the mask that Airflow's form shows. Enter the token again.")
     mask_secret(token)
     if not re.fullmatch(r"[!-~]+", token):
         raise _problem(conn, f"{place} holds a space, a line break or a non-Latin character. Copy it again.")

@@ -52,11 +52,13 @@ def _cells(kind: schema.Kind, values: Sequence[Any], exact: bool) -> Iterable[st
         return map(_FLAGS.__getitem__, values)
     # For numbers and plain text, a JSON array is CSV cells already, and is written many times faster.
     array = msgspec.json.encode(values).decode()[1:-1]
-    cells = array.replace("null", "").split(",")
+    blanked = array.replace("null", "")
+    cells = blanked.split(",")
     if kind in (schema.INTEGER, schema.MONEY):
         return cells
-    is_plain = "\\" not in array and len(cells) == len(values) and array.count("null") == values.count(None)
-    if is_plain and not _SUSPECT.search("," + array):
+    only_nulls_went = len(array) - len(blanked) == len("null") * cells.count("")
+    is_plain = only_nulls_went and len(cells) == len(values) and "\\" not in array
+    if is_plain and not _SUSPECT.search("," + blanked):
         return cells
     return [_cell(value, exact) for value in values]
 

@@ -99,7 +99,7 @@ class RecordReader:
             raws = records[start : start + BATCH_ROWS]
             try:
                 batch = _columns(map(msgspec.structs.astuple, map(self._decode, raws)))
-                batch["datetime"] = list(map(values.moscow_time, batch["datetime"]))
+                batch["datetime"] = values.read_moments(batch["datetime"])
             except (msgspec.DecodeError, ValueError):
                 batch = _columns(self._clean(raw, number) for number, raw in enumerate(raws, start + 1))
             batch["is_targeted"] = [price is not None and price > 0 for price in batch["billing_price"]]

@@ -84,6 +84,7 @@ class _Report:
             schema.DAY: book.add_format({"num_format": self._day_format, "align": "left"}),
             schema.MOMENT: book.add_format({"num_format": f"{self._day_format} hh:mm:ss", "align": "left"}),
             schema.MONEY: book.add_format({"num_format": "#,##0.00"}),
+            schema.INTEGER: book.add_format({"align": "center"}),
             schema.FLAG: book.add_format({"align": "center"}),
         }
         self._plain = self._line_styles()

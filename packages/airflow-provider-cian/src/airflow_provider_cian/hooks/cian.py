@@ -15,7 +15,7 @@ from .. import CONNECTION_FORM, DEFAULT_HOST
 from .._compat import AirflowException, AirflowFailException, BaseHook, Connection
 from ..accounts import accounts_of, label_of, resolve_token
 from ..days import parse_day
-from ..pacing import wait_for_turn
+from ..pacing import Pace
 from ..privacy import without_phones
 from ..reports import error_message, split_records
 from ..schema import UNKNOWN_NAME
@@ -96,7 +96,7 @@ class CianHook(BaseHook):
                     endpoint,
                     headers={"Authorization": f"Bearer {self._token}"},
                     retry=Retry(sleep=sleep),
-                    before_attempt=partial(wait_for_turn, self.token_key),
+                    before_attempt=Pace(self.token_key).wait_for_turn,
                     explain=partial(_explain, self._token),
                 )
             except ValueError as error:
