@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -59,18 +60,19 @@ def test_a_schedules_period(schedule, hour, hours):
 
 def test_marks_are_read_as_people_edit_them(monkeypatch):
     marks = Marks("relay", "collect")
+
+    def load(**typed):
+        entries = [{"alias": alias, "mark": mark} for alias, mark in typed.items()]
+        monkeypatch.setenv(f"AIRFLOW_VAR_{marks.key.upper()}", json.dumps({"marks": entries}))
+        return marks.load()
+
     assert marks.load() == {}
-    monkeypatch.setenv(
-        "AIRFLOW_VAR_DAGRUN_PROXY:RELAY:COLLECT", '{"marks": {"a": "2026-03-30", "b": "2026-03-30 05:00+03:00"}}'
-    )
-    assert marks.load() == {"a": at(0), "b": at(2)}
-    monkeypatch.setenv("AIRFLOW_VAR_DAGRUN_PROXY:RELAY:COLLECT", '{"marks": {"a": "yesterday"}}')
-    with pytest.raises(ValueError, match="the Variable 'dagrun_proxy:relay:collect' must look like"):
-        marks.load()
+    assert load(a="2026-03-30", b=" 2026-03-30 05:00+03:00") == {"a": at(0), "b": at(2)}
+    with pytest.raises(ValueError, match=f"the Variable '{marks.key}' must look like .*yesterday"):
+        load(a="yesterday")
 
 
-def test_each_collector_task_has_its_own_variable():
-    tasks = [("a.b", "c"), ("a", "b.c"), ("a", "b.c", 0), ("a" * 250, "b"), ("a" * 250, "c")]
-    keys = {Marks(*task).key for task in tasks}
-    assert len(keys) == len(tasks)
-    assert max(map(len, keys)) <= 250
+def test_each_collector_task_has_its_own_variable_under_a_key_that_never_changes():
+    tasks = [("a.b", "c"), ("a", "b.c"), ("a", "b.c", 0)]
+    assert len({Marks(*task).key for task in tasks}) == len(tasks)
+    assert Marks("relay", "collect", -1).key == "dagrun_marks_d72b2f2edac79f58"

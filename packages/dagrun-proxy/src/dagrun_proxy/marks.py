@@ -9,31 +9,31 @@ from airflow.sdk import Variable
 
 from dagrun_proxy.values import parse_time
 
-_MAX_KEY_CHARS = 250
+_EXAMPLE = '{"marks": [{"alias": "orders", "mark": "2026-01-31T00:00:00Z"}]}'
 
 
 class Marks:
-    """Stored as `{"marks": {alias: ISO 8601 time}}`."""
+    """No id appears in the Variable's key, and no alias as a JSON key.
+
+    Airflow takes any key that contains a word such as "proxy" or "token" for a secret's, and would hide the marks.
+    """
 
     def __init__(self, dag_id: str, task_id: str, map_index: int | None = None) -> None:
-        # Ids may hold dots, but no colon.
-        key = f"dagrun_proxy:{dag_id}:{task_id}" + (f":{map_index}" if map_index not in (None, -1) else "")
-        if len(key) > _MAX_KEY_CHARS:
-            key = f"{key[:200]}:{hashlib.sha256(key.encode()).hexdigest()[:32]}"
-        self.key = key
+        self._task = f"{dag_id}:{task_id}" + ("" if map_index in (None, -1) else f":{map_index}")
+        self.key = f"dagrun_marks_{hashlib.sha256(self._task.encode()).hexdigest()[:16]}"
 
     def load(self) -> dict[str, datetime]:
         # Airflow reports a failed lookup as a missing Variable, and starting afresh would leave a hole.
         stored = Variable.get(self.key, default=None) or Variable.get(self.key, default=None)
         try:
-            marks = json.loads(stored)["marks"] if stored else {}
-            return {alias.strip(): parse_time(mark) for alias, mark in marks.items()}
+            entries = json.loads(stored)["marks"] if stored else []
+            return {entry["alias"].strip(): parse_time(entry["mark"]) for entry in entries}
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ValueError(
-                f'the Variable {self.key!r} must look like {{"marks": {{"alias": "2026-01-31T00:00:00Z"}}}} '
-                f"({error!r}). Correct it, or delete it to start afresh"
+                f"the Variable {self.key!r} must look like {_EXAMPLE} ({error!r}). "
+                "Correct it, or delete it to start afresh"
             ) from None
 
     def save(self, marks: Mapping[str, datetime]) -> None:
-        stored = {"marks": {alias: mark.isoformat() for alias, mark in sorted(marks.items())}}
-        Variable.set(self.key, json.dumps(stored), "The time up to which dagrun-proxy has delivered each alias.")
+        entries = [{"alias": alias, "mark": mark.isoformat()} for alias, mark in sorted(marks.items())]
+        Variable.set(self.key, json.dumps({"marks": entries}), f"dagrun-proxy marks of {self._task}")

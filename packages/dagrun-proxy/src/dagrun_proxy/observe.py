@@ -26,7 +26,7 @@ from dagrun_proxy.origins.base import (
     check_run,
     read_pages,
 )
-from dagrun_proxy.paging import TICK, Spans, check_size
+from dagrun_proxy.paging import TICK, Spans, check_size, points
 from dagrun_proxy.plan import Action, ProxyRun, Step, find_gaps, plan, released, succeeded
 from dagrun_proxy.synthesis import Schedule
 from dagrun_proxy.target import Target
@@ -101,7 +101,7 @@ class Observer:
 
     def _read_target(self, source: Mapping[str, Runs], extra: list[Span]) -> dict[str, dict[datetime, ProxyRun]]:
         """Read the target at the observed partitions and, for synthesis, back to the last released one."""
-        wanted = {alias: [*extra, *((date, date) for date in runs)] for alias, runs in source.items()}
+        wanted = {alias: [*extra, *points(runs)] for alias, runs in source.items()}
         searches = {}
         for alias, runs in source.items():
             subscription = self._subscriptions[alias]

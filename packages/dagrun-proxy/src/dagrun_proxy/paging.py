@@ -123,3 +123,7 @@ class Listing(Generic[Row]):
             if expected == total <= len(found):
                 return list(found.values())
         raise ListingError(f"the rows at {span[0].isoformat()} kept changing while they were read")
+
+
+def points(moments: Iterable[datetime | None]) -> list[Span]:
+    return [(moment, moment) for moment in set(moments) if moment]

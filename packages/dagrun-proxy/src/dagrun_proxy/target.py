@@ -16,7 +16,7 @@ from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import READ_TASKS, AirflowApiHook, dag_path
 from dagrun_proxy.hooks.rows import Dag, Run, TaskInstancePage
 from dagrun_proxy.models import ExternalRunEvent, Span, Subscription, utc
-from dagrun_proxy.paging import Spans
+from dagrun_proxy.paging import Spans, points
 from dagrun_proxy.plan import Action, ProxyRun, ProxyState, Step
 
 TAG = "dagrun-proxy"
@@ -146,7 +146,7 @@ class Target:
 
     def _released_by_hand(self, mirrors: Collection[tuple[str, datetime]]) -> Iterable[tuple[str, datetime]]:
         listing = self.hook.task_instances("logical_date", dag_ids={alias for alias, _ in mirrors}, state=["success"])
-        green = listing.read(((date, date) for _, date in mirrors), self._settings.page_size)
+        green = listing.read(points(date for _, date in mirrors), self._settings.page_size)
         return {(task.dag_id, utc(task.logical_date)) for task in green if task.logical_date}.intersection(mirrors)
 
     def _new_run(self, step: Step, run: ExternalRunEvent) -> dict[str, Any]:

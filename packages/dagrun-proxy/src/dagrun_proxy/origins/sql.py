@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from dagrun_proxy.errors import AirflowException
 from dagrun_proxy.models import (
+    BEGINNING_OF_TIME,
     END_OF_TIME,
     ExternalRunEvent,
     FetchRunsRequest,
@@ -28,6 +29,8 @@ from dagrun_proxy.origins.sql_query import Condition, Query
 
 REVOCATION_REACH = timedelta(days=7)
 """A table has no `updated_at`. A row that stops being a success is noticed if it completed this recently."""
+
+_Filter = Callable[[RunState, datetime | None], bool]
 
 
 class SqlOrigin:
@@ -60,12 +63,14 @@ class SqlOrigin:
 
         def changed(query: Query) -> Condition:
             offset = query.layout.offset
-            recent = query.between(offset, [(start - REVOCATION_REACH, end)]) | query.column(offset).is_(None)
-            return query.between(offset, [(start, end)]) | (recent & query.unsuccessful)
+            revoked = query.between(offset, [(start - REVOCATION_REACH, end)]) & query.unsuccessful
+            return query.between(offset, [(start, end)]) | revoked | query.column(offset).is_(None)
 
-        for run in self._read(request.subscriptions, changed, request.page_size):
-            if isinstance(run, Problem) or run.state is not RunState.SUCCESS or run.observed_at in request.window:
-                yield run
+        def is_due(state: RunState, completed: datetime | None) -> bool:
+            reach = timedelta(0) if state is RunState.SUCCESS else REVOCATION_REACH
+            return completed is None or start - reach <= completed < end
+
+        return self._read(request.subscriptions, changed, is_due, request.page_size)
 
     def fetch_partitions(
         self, ranges: Sequence[PartitionRange], page_size: int
@@ -83,7 +88,7 @@ class SqlOrigin:
             return or_(*conditions)
 
         subscriptions = {each.subscription.alias: each.subscription for each in ranges}
-        return self._read(subscriptions.values(), in_ranges, page_size)
+        return self._read(subscriptions.values(), in_ranges, lambda state, completed: True, page_size)
 
     @cached_property
     def _engine(self) -> Engine:
@@ -98,8 +103,9 @@ class SqlOrigin:
         return engine
 
     def _read(
-        self, subscriptions: Iterable[Subscription], where: Callable[[Query], Condition], page_size: int
+        self, subscriptions: Iterable[Subscription], where: Callable[[Query], Condition], keep: _Filter, page_size: int
     ) -> Iterator[ExternalRunEvent | Problem]:
+        """Select roughly with `where`, then exactly with `keep`."""
         tables: dict[Layout, dict[str, list[Subscription]]] = defaultdict(partial(defaultdict, list))
         for subscription in subscriptions:
             tables[self.layout(subscription)][subscription.origin_job_id].append(subscription)
@@ -109,28 +115,36 @@ class SqlOrigin:
                     query = Query(connection, layout, list(followers))
                     for row in query.rows(where(query), page_size):
                         for subscription in followers.get(str(row["job_id"]).strip(), ()):
-                            yield self._event(layout, subscription, row)
+                            if event := self._event(layout, subscription, row, keep):
+                                yield event
             except (DBAPIError, ValueError) as error:
                 # SQLAlchemy's own text repeats the statement and every parameter.
                 cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
                 reason = f"table {layout.table!r} on connection {self.conn_id!r}: {cause}"
                 yield from (Problem("source", each.alias, reason) for job in followers.values() for each in job)
 
-    def _event(self, layout: Layout, subscription: Subscription, row: Mapping[Any, Any]) -> ExternalRunEvent | Problem:
+    def _event(
+        self, layout: Layout, subscription: Subscription, row: Mapping[Any, Any], keep: _Filter
+    ) -> ExternalRunEvent | Problem | None:
         def time(role: str) -> datetime | None:
             column: Column | None = getattr(layout, role)
             return column.time(row[role]) if column else None
 
         run_id = row.get("run_id")
         try:
-            logical_date, state = time("logical_date"), RunState(row["state"])
+            state, completed = RunState(row["state"]), time("offset")
+            if completed is None and state is RunState.SUCCESS:
+                state = RunState.UNFINISHED
+            if not keep(state, completed):
+                return None
+            logical_date = time("logical_date")
             return ExternalRunEvent(
                 origin=self.name,
                 subscription_alias=subscription.alias,
                 origin_job_id=subscription.origin_job_id,
                 source_run_id=str(logical_date and logical_date.isoformat() if run_id is None else run_id),
                 logical_date=logical_date,
-                observed_at=time("offset") or logical_date or datetime.now(UTC),
+                observed_at=completed or BEGINNING_OF_TIME,
                 data_interval_start=time("data_interval_start"),
                 data_interval_end=time("data_interval_end"),
                 metadata=layout.metadata.mapping(row["metadata"]) if layout.metadata else {},
