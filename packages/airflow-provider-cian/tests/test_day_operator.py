@@ -101,7 +101,9 @@ def test_one_cabinet_never_touches_anothers_file(cian, unlabelled, run_day, seco
     assert path.read_bytes() == content
 
 
-def test_of_two_cabinets_at_once_one_wins(unlabelled, run_day):
+def test_of_two_cabinets_at_once_one_wins(unlabelled, run_day, monkeypatch):
+    # Airflow 2.11's wrapper around execute() breaks outside the main thread.
+    monkeypatch.setattr(CianBuilderReportsOperator, "execute", CianBuilderReportsOperator.execute.__wrapped__)
     with ThreadPoolExecutor() as pool:
         tries = [pool.submit(run_day, cian_conn_id=conn_id) for conn_id in ("first", "second")]
     assert sorted(attempt.exception() is None for attempt in tries) == [False, True]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,6 +26,8 @@ class Folder:
         if not self._root:
             raise AirflowFailException(f"{parameter} is empty.")
         self._remote: Any = None
+        # Listed once for each folder, or a long range would take quadratic time.
+        self._drafts_in = cache(lambda folder: list(folder.glob(".*.tmp")))
         if "://" not in self._root:
             self._root = str(Path(self._root).expanduser())
             return
@@ -80,8 +82,9 @@ class Folder:
             return
         path = Path(self.url(name))
         path.parent.mkdir(parents=True, exist_ok=True)
-        for left_by_a_kill in path.parent.glob(f".{glob.escape(path.name)}.*.tmp"):
-            left_by_a_kill.unlink(missing_ok=True)
+        for left_by_a_kill in self._drafts_in(path.parent):
+            if left_by_a_kill.name.startswith(f".{path.name}."):
+                left_by_a_kill.unlink(missing_ok=True)
         draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
         try:
             with open(draft, "xb", opener=_open_private) as out:
