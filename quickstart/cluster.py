@@ -61,6 +61,7 @@ class Cluster:
             **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
             "PATH": f"{self.python.parent}{os.pathsep}{os.environ['PATH']}",
             "AIRFLOW_HOME": str(home),
+            "PYTHONDONTWRITEBYTECODE": "",  # or every service and command compiles Airflow anew
             **{f"AIRFLOW__{key.upper()}": str(value) for key, value in self._settings(database_url).items()},
             **(env or {}),
         }
