@@ -64,7 +64,7 @@ def test_mapped_tasks_a_retry_and_xcom(cluster):
 
 
 def test_the_connection_test(cluster):
-    unset = dict.fromkeys(("login", "password", "schema", "port"))
+    unset = {} if cluster.is_airflow_2 else dict.fromkeys(("login", "password", "schema", "port"))
     body = {"connection_id": "untried", **unset, **cluster.cian.connection(), "conn_type": "cian"}
     answer = cluster.api.post("connections/test", json=body).json()
     assert answer == {"status": True, "message": "Connection successful: 2 cabinets answered"}
