@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import weakref
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from datetime import date, datetime
@@ -101,6 +102,7 @@ class CianHook(BaseHook):
                 )
             except ValueError as error:
                 raise AirflowFailException(f"Connection {self.cian_conn_id!r}: {error}.") from None
+            weakref.finalize(self, self._client.close)  # Few callers close a hook.
         return self._client
 
     def close(self) -> None:
