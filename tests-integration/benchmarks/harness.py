@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 from quickstart import WORK, environments
@@ -54,3 +55,17 @@ def run_job(python, job, env, **arguments):
     if done.returncode:
         raise RuntimeError(f"{job} failed:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
     return json.loads(done.stdout.rpartition("MEASURED ")[2].splitlines()[0])
+
+
+def best(measure, repeats=3, by="seconds"):
+    return min((measure() for _ in range(repeats)), key=itemgetter(by))
+
+
+def cost(measured):
+    requests = f"{len(measured['requests']):,} requests, " if measured.get("requests") else ""
+    return f"{requests}{measured['cpu']:.2f} s CPU, {measured['megabytes']:.0f} MB"
+
+
+def against_earlier(work, ours, earlier, target=None):
+    detail = f"{cost(ours)}; against {cost(earlier)}"
+    return Row(work, ours["seconds"], earlier["seconds"], target=target, detail=detail)

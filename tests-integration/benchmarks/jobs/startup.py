@@ -1,13 +1,19 @@
 """Import a module, or parse a DAG file, in a process that has already loaded Airflow."""
 
+import gc
 import importlib
 import sys
 
-from airflow.dag_processing.dagbag import DagBag
-from airflow.sdk import DAG, BaseOperator  # noqa: F401
 from probe import ARGUMENTS, measure
 
+try:
+    from airflow.dag_processing.dagbag import DagBag
+    from airflow.sdk import DAG, BaseOperator
+except ImportError:  # Airflow 2
+    from airflow.models import DAG, BaseOperator, DagBag  # noqa: F401
+
 bag = DagBag(dag_folder=None, collect_dags=False)
+gc.freeze()  # as the DAG processor does, or a chance sweep of Airflow's own objects swamps the figure
 
 
 def load_module():

@@ -1,0 +1,102 @@
+"""The destinations that the earlier release lacks, on the newest Airflow, each beside its own floor."""
+
+import logging
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import boto3
+import openpyxl
+import psycopg2
+import pyarrow.parquet
+from moto.server import ThreadedMotoServer
+
+from benchmarks.cian_stage import RANGE, paths_of, run
+from benchmarks.harness import Row, benchmark, cost
+from quickstart.cian_sandbox import CianSandbox
+from quickstart.postgres import Postgres
+
+SIZES = (1_000, 100_000)
+DAY = {"date_from": "2026-03-01", "date_to": "2026-03-01", "account_ids": ["111"]}
+
+
+def days():
+    """A sandbox for each size, with its answer made in advance, and a way to run one task against it."""
+    for count in SIZES:
+        with CianSandbox(records_per_day=count, buildings=1, seed=count, rate_limit=None) as sandbox:
+            sandbox.answer(f"/v1/get-builder-reports/?onDate={DAY['date_to']}", f"Bearer {sandbox.tokens['111']}")
+            yield count, sandbox
+
+
+def collect(sandbox, scratch, operator, connections=None, **options):
+    return run(sys.executable, sandbox, scratch, operator, [DAY | options], **(connections or {}))
+
+
+def seconds_of(work, *arguments):
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+@benchmark
+def cian_formats(scratch):
+    """Parquet and the workbook, beside JSON. Their times include importing pyarrow and XlsxWriter."""
+    for count, sandbox in days():
+        plain = collect(sandbox, scratch, RANGE, base_dir=str(scratch))
+        parquet = collect(sandbox, scratch, RANGE, base_dir=str(scratch), output_format="parquet")
+        excel = collect(sandbox, scratch, "transfers.cian_to_excel.CianToExcelOperator", path=str(scratch / "a.xlsx"))
+        assert pyarrow.parquet.read_metadata(paths_of(parquet)[0]).num_rows == count
+        with closing(openpyxl.load_workbook(excel["result"][0], read_only=True)) as workbook:
+            assert count + 1 in [sheet.max_row for sheet in workbook]
+        for name, ours in (("Parquet", parquet), ("the workbook", excel)):
+            yield Row(
+                f"Cian: {count:,} records to {name}", ours["seconds"], plain["seconds"], "JSON", detail=cost(ours)
+            )
+
+
+@benchmark
+def cian_postgres(scratch):
+    """A first load and an unchanged reload, beside collecting a CSV file and a plain COPY of it."""
+    with Postgres(scratch) as server, closing(psycopg2.connect(server.create_database("cian"))) as database:
+        database.autocommit = True
+        cursor = database.cursor()
+        login = {"host": server.host, "port": server.port, "login": server.username, "password": server.password}
+        connections = {"postgres_default": {"conn_type": "postgres", "schema": "cian", **login}}
+        operator = "transfers.cian_to_postgres.CianToPostgresOperator"
+        for count, sandbox in days():
+            table = f"calls_{count}"
+            first, again = (collect(sandbox, scratch, operator, connections, table=table) for _ in range(2))
+            file = collect(sandbox, scratch, RANGE, base_dir=str(scratch), output_format="csv", add_account_id=True)
+            cursor.execute(f"CREATE TABLE {table}_copied (LIKE {table} INCLUDING ALL)")
+            with Path(paths_of(file)[0]).open("rb") as csv:
+                copy = seconds_of(cursor.copy_expert, f"COPY {table}_copied FROM STDIN (FORMAT csv, HEADER)", csv)
+            cursor.execute(f"SELECT count(*) FROM (TABLE {table} INTERSECT ALL TABLE {table}_copied) AS same")
+            assert cursor.fetchone() == (count,)
+            for name, ours in (("first load", first), ("reload", again)):
+                work, detail = (
+                    f"Cian: {count:,} records to PostgreSQL, {name}",
+                    f"{cost(ours)}; COPY alone {copy:.2f} s",
+                )
+                yield Row(work, ours["seconds"], file["seconds"] + copy, "CSV and COPY", detail=detail)
+
+
+@benchmark
+def cian_s3(scratch):
+    """JSON to moto's S3 server, beside a local file and one upload of it. Ours includes importing the S3 libraries."""
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    place = {"endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}", "region_name": "us-east-1"}
+    connections = {"aws_default": {"conn_type": "aws", "login": "made-up", "password": "made-up", "extra": place}}
+    s3 = boto3.resource("s3", aws_access_key_id="made-up", aws_secret_access_key="made-up", **place)
+    bucket = s3.create_bucket(Bucket="bench")
+    for count, sandbox in days():
+        ours = collect(sandbox, scratch, RANGE, connections, base_dir="s3://aws_default@bench")
+        local = collect(sandbox, scratch, RANGE, base_dir=str(scratch))
+        upload = seconds_of(bucket.upload_file, paths_of(local)[0], "uploaded")
+        stored = bucket.Object(paths_of(ours)[0].partition("bench/")[2]).get()["Body"].read()
+        assert stored == Path(paths_of(local)[0]).read_bytes()
+        floor = local["seconds"] + upload
+        yield Row(f"Cian: {count:,} records to S3", ours["seconds"], floor, "JSON and an upload", detail=cost(ours))
+    server.stop()
