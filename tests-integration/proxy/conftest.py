@@ -7,8 +7,8 @@ from loopback import Relay
 from proxy.harness import Airflow
 
 from dagrun_proxy._http import Retry
+from quickstart.environments import NEWEST
 
-NEWEST = "3.4"
 # As (source, target). Where they are equal, one cluster plays both parts.
 PAIRS = [
     pytest.param((NEWEST, NEWEST), id="newest"),

@@ -4,6 +4,8 @@ import json
 import secrets
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -42,6 +44,11 @@ def collect(*subscriptions, start=None, end=None, **settings):
     """Run one collection with a plain context. The window is the past hour unless given."""
     context = {"data_interval_start": start or ago(hours=1), "data_interval_end": end or ago(seconds=-1)}
     return collector(*subscriptions, **settings).execute(context)
+
+
+def command(*arguments, env=None, python=sys.executable):
+    """Run the installed `dagrun-proxy` command."""
+    return subprocess.run([Path(python).with_name("dagrun-proxy"), *arguments], env=env, capture_output=True, text=True)
 
 
 def stored(moment):

@@ -68,7 +68,7 @@ def test_marks_are_read_as_people_edit_them(monkeypatch):
 
     assert marks.load() == {}
     assert load(a="2026-03-30", b=" 2026-03-30 05:00+03:00") == {"a": at(0), "b": at(2)}
-    with pytest.raises(ValueError, match=f"the Variable '{marks.key}' must look like .*yesterday"):
+    with pytest.raises(ValueError, match=f"the Variable '{marks.key}' must look like .*YESTERDAY"):
         load(a="yesterday")
 
 
