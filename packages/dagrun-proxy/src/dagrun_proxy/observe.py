@@ -68,6 +68,17 @@ class Observer:
                 self._gather(seen, subscriptions, partial(read_pages, self._origin, request))
         return seen
 
+    def refresh(self, seen: Observation, since: datetime) -> list[Problem]:
+        """Bring the partitions of `seen` up to date. An alias that cannot be read loses them."""
+        news = self.observe(dict.fromkeys(seen.runs, ObservationWindow(since, None)))
+        for alias, changed in news.runs.items():
+            known = seen.runs[alias]
+            for date in changed.keys() & known.keys():
+                known[date] = list({run.source_run_id: run for run in known[date] + changed[date]}.values())
+        for problem in news.problems:
+            seen.runs.pop(problem.alias, None)
+        return news.problems
+
     def plan(self, observed: Mapping[str, Runs], survey: Span | None = None) -> tuple[list[Step], list[Problem]]:
         """Plan for the observed partitions and their gaps. With `survey`, for all that lie in it as well."""
         source = {alias: dict(runs) for alias, runs in observed.items()}

@@ -2,28 +2,30 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from time import sleep
 
 from dagrun_proxy.config import Settings
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.models import ObservationWindow, Problem, RunState, Span
-from dagrun_proxy.observe import Observation, Observer
+from dagrun_proxy.observe import Observation, Observer, Runs
 from dagrun_proxy.origins.airflow import AirflowOrigin
 from dagrun_proxy.origins.base import RunOrigin
 from dagrun_proxy.origins.registry import origin_class
 from dagrun_proxy.paging import ListingError
 from dagrun_proxy.plan import Action, ProxyState, Step, counted
 from dagrun_proxy.target import Target, start_date_of
-from dagrun_proxy.writer import Progress, Writer, name_dates
+from dagrun_proxy.window import READING_LIFE, SETTLING_TIME
+from dagrun_proxy.writer import Outcome, Progress, Writer, name_dates
 
 log = logging.getLogger(__name__)
 
 _CONFLICT_WAITS = (0, 0.5, 1, 2, 4, 8)
+_MAX_FRUITLESS_READINGS = 3
 
 
 @dataclass
@@ -36,6 +38,9 @@ class Report:
     paused: list[str] = field(default_factory=list)
     observed: int = 0
     unique: int = 0
+
+    def runs_of(self, aliases: Iterable[str]) -> dict[str, Runs]:
+        return {alias: self.seen.runs.get(alias, {}) for alias in aliases}
 
     @property
     def counts(self) -> dict[str, int]:
@@ -81,22 +86,48 @@ class Relay:
     def preview(self, windows: Mapping[str, ObservationWindow], survey: Span | None = None) -> Report:
         """Plan a collection without changing anything."""
         report = self._observe(windows)
-        steps = self._plan(report, self._check_proxies(report, windows), survey)
+        steps = self._plan(report, report.runs_of(self._check_proxies(report, windows)), survey)
         report.steps = {step.key: step for step in steps}
         return report
 
     def collect(self, windows: Mapping[str, ObservationWindow], progress: Progress | None = None) -> Report:
         """Deliver all that can be delivered of each alias's window."""
+        self.target.writable_until = datetime.now(UTC) + READING_LIFE
         report = self._observe(windows)
-        aliases = self._check_proxies(report, windows)
-        conflicts = self._apply(self._plan(report, aliases), report, progress)
+        conflicts = self._deliver(report, self._check_proxies(report, windows), progress)
         # A conflict means that another writer came first, or that a run cannot be deleted while it runs.
         for wait in _CONFLICT_WAITS:
             if conflicts:
                 sleep(wait)
-                conflicts = self._apply(self._plan(report, {each.alias for each in conflicts}), report)
+                conflicts = self._deliver(report, {each.alias for each in conflicts})
         report.problems = list(dict.fromkeys(report.problems + conflicts))
         return report
+
+    def _deliver(self, report: Report, aliases: Iterable[str], progress: Progress | None = None) -> list[Problem]:
+        """Plan and write, and plan what is left again whenever the reading grows old. Return the conflicts."""
+        wanted, conflicts, fruitless = report.runs_of(aliases), [], 0
+        while fruitless < _MAX_FRUITLESS_READINGS:
+            outcome = self._apply(self._plan(report, wanted), report, progress)
+            conflicts += outcome.conflicts
+            if not outcome.stale:
+                return conflicts
+            fruitless = 0 if outcome.done else fruitless + 1
+            wanted = self._refresh(report, outcome.stale)
+        reason = f"reading both sides keeps taking over {READING_LIFE.seconds} s, too long to write safely after it."
+        report.problems += [Problem("source", alias, reason) for alias in wanted]
+        return conflicts
+
+    def _refresh(self, report: Report, steps: Iterable[Step]) -> dict[str, Runs]:
+        """Read what has changed at the source since the last reading. Return the runs that `steps` rest on."""
+        last_read = self.target.writable_until - READING_LIFE
+        self.target.writable_until = datetime.now(UTC) + READING_LIFE
+        report.problems += self._observer.refresh(report.seen, last_read - SETTLING_TIME)
+        wanted: dict[str, Runs] = defaultdict(dict)
+        for step in steps:
+            alias, date = step.subscription.alias, step.gap.observed if step.gap else step.partition
+            if runs := report.seen.runs.get(alias, {}).get(date):
+                wanted[alias][date] = runs
+        return wanted
 
     def _observe(self, windows: Mapping[str, ObservationWindow]) -> Report:
         seen = self._observer.observe(windows)
@@ -135,10 +166,10 @@ class Relay:
                         log.warning("%s: the proxy is paused, so its runs release nobody until it is unpaused", alias)
         return usable
 
-    def _plan(self, report: Report, aliases: Collection[str], survey: Span | None = None) -> list[Step]:
+    def _plan(self, report: Report, wanted: Mapping[str, Runs], survey: Span | None = None) -> list[Step]:
         valid = []
-        with _blame_target(report, aliases):
-            steps, problems = self._observer.plan({alias: report.seen.runs.get(alias, {}) for alias in aliases}, survey)
+        with _blame_target(report, wanted):
+            steps, problems = self._observer.plan(wanted, survey)
             report.problems += problems
             early = defaultdict(list)
             for step in steps:
@@ -160,13 +191,13 @@ class Relay:
                 report.problems.append(Problem("target", alias, reason))
         return valid
 
-    def _apply(self, steps: Sequence[Step], report: Report, progress: Progress | None = None) -> list[Problem]:
-        """Apply and record a plan. Return its conflicts."""
+    def _apply(self, steps: Sequence[Step], report: Report, progress: Progress | None = None) -> Outcome:
+        """Apply and record a plan."""
         outcome = self._writer.apply(steps, progress)
         report.steps = {step.key: step for step in steps if not step.action.writes} | report.steps
         report.steps |= {step.key: step for step in outcome.done}
         report.problems += outcome.problems
-        return outcome.conflicts
+        return outcome
 
 
 @contextmanager

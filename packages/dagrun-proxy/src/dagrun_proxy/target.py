@@ -33,6 +33,10 @@ class ConflictError(Exception):
     """The target no longer is as the plan assumed, or cannot be changed just now."""
 
 
+class StalePlanError(Exception):
+    """The source was read too long ago for this write to be safe."""
+
+
 def proxy_run_id(alias: str, partition: datetime) -> str:
     digest = hashlib.sha256(f"{alias}:{utc(partition).isoformat()}".encode()).hexdigest()
     return _RUN_ID_PREFIX + digest[:32]
@@ -56,10 +60,11 @@ class _Conf(msgspec.Struct):
 
 
 class Target:
-    """The cluster that holds the proxies."""
+    """The cluster that holds the proxies. It takes no write after `writable_until`."""
 
     def __init__(self, settings: Settings, hook: AirflowApiHook) -> None:
         self.hook = hook
+        self.writable_until = _NEVER
         self._settings = settings
         self._subscriptions = {subscription.alias: subscription for subscription in settings.subscriptions}
 
@@ -208,6 +213,8 @@ class Target:
     def _write(
         self, method: str, path: str, body: object, needs: tuple[str, ...], conflicts: list[int], into: Any = Any
     ) -> Any:
+        if datetime.now(UTC) > self.writable_until:
+            raise StalePlanError
         try:
             return self.hook.request(method, path, json=body, into=into, needs=needs)
         except AirflowApiError as error:

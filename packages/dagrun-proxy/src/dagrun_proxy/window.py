@@ -11,6 +11,8 @@ from dagrun_proxy.models import ObservationWindow, utc
 
 SETTLING_TIME = timedelta(minutes=5)
 """A mark stays this far behind the clock: sources commit late, and their clocks may be slow."""
+READING_LIFE = timedelta(minutes=2)
+"""No write rests on an older reading of the source. So a change that a write missed is still ahead of every mark."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from datetime import datetime
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.models import Problem
 from dagrun_proxy.plan import Action, Step
-from dagrun_proxy.target import ConflictError, Target
+from dagrun_proxy.target import ConflictError, StalePlanError, Target
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ Progress = Callable[[int, int], None]
 @dataclass
 class Outcome:
     done: list[Step] = field(default_factory=list)
+    stale: list[Step] = field(default_factory=list)
     conflicts: list[Problem] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
@@ -51,13 +52,15 @@ class Writer:
                 for step in chain[:done]:
                     outcome.done.append(step)
                     _log_step(step)
-                if error:
+                if isinstance(error, StalePlanError):
+                    outcome.stale += chain[done:]
+                elif error:
                     step = chain[done]
                     kind = getattr(error, "status", type(error))
                     failures[step.subscription.alias, step.action, kind].append((step, error))
                 finished += len(chain)
                 if progress:
-                    progress(finished, total)
+                    progress(finished - len(outcome.stale), total)
         finally:
             pool.shutdown(cancel_futures=True)
 
