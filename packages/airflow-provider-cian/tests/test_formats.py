@@ -22,7 +22,8 @@ def test_csv_tells_null_from_empty_text(serve, run_day):
     serve({"actionType": "", "searcherPhone": "+70000000001", "billingPrice": -0.5, "hasClaim": True})
     header, line, end = Path(run_day(output_format="csv", add_snapshot_ts=True)["path"]).read_bytes().split(b"\r\n")
     assert header.decode().split(",") == schema.field_names()
-    assert (line, end) == (b'7,,,2026-03-01,2026-03-01T10:00:00+03:00,"","+70000000001",,,,,,,,,-0.5,True,False', b"")
+    assert line == b'7,,,"2026-03-01","2026-03-01T10:00:00+03:00","","+70000000001",,,,,,,,,-0.5,True,False'
+    assert end == b""
 
 
 @pytest.mark.parametrize("text", ["=1+1", "@SUM(A1)", "+cmd|x", "-2+3", "+1+1", " =1", "\t1", "\r1", "+1\n=2"])

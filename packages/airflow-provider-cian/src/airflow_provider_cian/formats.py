@@ -17,8 +17,9 @@ Writer = Callable[[IO[bytes], Sequence[Field], Iterable[Batch]], None]
 # A sign starts a formula unless only a number or a phone follows it.
 _FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[+-](?![\d ().-]*\Z))")
 # Finds, in a JSON array, text that might be one.
-_SUSPECT = re.compile(r',"(?:\+(?![0-9]+")|[\s=@-])')
-_FLAGS = {None: "", True: "True", False: "False"}
+_SUSPECT = re.compile(r'"(?:\+(?![0-9]+")|[\s=@-])')
+_NULL = msgspec.Raw(b"")
+_FLAGS = {None: _NULL, True: msgspec.Raw(b"True"), False: msgspec.Raw(b"False")}
 
 
 def write_json(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch]) -> None:
@@ -40,34 +41,28 @@ def write_csv(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch],
     With ``exact``, text that a spreadsheet would run as a formula is left as it is.
     """
     out.write((",".join(field.name for field in fields) + "\r\n").encode())
+    encode = msgspec.json.Encoder().encode
     for batch in batches:
-        columns = [_cells(field.kind, batch[field.name], exact) for field in fields]
-        out.write(("\r\n".join(map(",".join, zip(*columns, strict=True))) + "\r\n").encode())
+        rows = zip(*(_cells(field.kind, batch[field.name], exact) for field in fields), strict=True)
+        # Without its brackets, a JSON array of numbers and plain text is a line of CSV.
+        out.write(b"\r\n".join([*(array[1:-1] for array in map(encode, rows)), b""]))
 
 
-def _cells(kind: schema.Kind, values: Sequence[Any], exact: bool) -> Iterable[str]:
+def _cells(kind: schema.Kind, values: Sequence[Any], exact: bool) -> Iterable[object]:
+    """Replace the values that JSON and CSV spell differently with their CSV spelling."""
     if kind in (schema.DAY, schema.MOMENT):
         return values
     if kind == schema.FLAG:
         return map(_FLAGS.__getitem__, values)
-    # For numbers and plain text, a JSON array is CSV cells already, and is written many times faster.
-    array = msgspec.json.encode(values).decode()[1:-1]
-    blanked = array.replace("null", "")
-    cells = blanked.split(",")
-    if kind in (schema.INTEGER, schema.MONEY):
-        return cells
-    only_nulls_went = len(array) - len(blanked) == len("null") * cells.count("")
-    is_plain = only_nulls_went and len(cells) == len(values) and "\\" not in array
-    if is_plain and not _SUSPECT.search("," + blanked):
-        return cells
-    return [_cell(value, exact) for value in values]
+    array = msgspec.json.encode(values).decode()
+    if "\\" in array or (not exact and _SUSPECT.search(array)):
+        values = [_quoted(value, exact) if isinstance(value, str) else value for value in values]
+    return [_NULL if value is None else value for value in values] if "null" in array else values
 
 
-def _cell(value: str | int | None, exact: bool) -> str:
-    if not isinstance(value, str):
-        return "" if value is None else str(value)
-    guard = "'" if not exact and _FORMULA.match(value) else ""
-    return '"' + guard + value.replace('"', '""') + '"'
+def _quoted(text: str, exact: bool) -> msgspec.Raw:
+    guard = "'" if not exact and _FORMULA.match(text) else ""
+    return msgspec.Raw('"' + guard + text.replace('"', '""') + '"')
 
 
 def write_parquet(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch]) -> None:
