@@ -5,18 +5,24 @@ import itertools
 import os
 import pickle
 import resource
+import shutil
 import signal
 import stat
+import subprocess
 import sys
 import threading
 import time
 import warnings
+import zlib
 from collections import Counter
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
+
+_FORKING = threading.Lock()  # filelock refuses two forks at once
 
 
 class Ending(NamedTuple):
@@ -35,8 +41,8 @@ def run_forked(task, *, watch=None, kill_at=None, spare_memory=None, timeout=300
         spare_memory: How many more bytes of address space the task may take.
         timeout: Seconds after which a task that hangs is an error.
     """
-    reader, writer = os.pipe()
-    with warnings.catch_warnings():
+    with _FORKING, warnings.catch_warnings():
+        reader, writer = os.pipe()
         warnings.filterwarnings("ignore", "This process .* is multi-threaded")
         pid = os.fork()
     if not pid:
@@ -89,6 +95,33 @@ def _run(task, watch, kill_at, spare_memory):
         state, result = "failed", f"{type(error).__name__}: {error}"
     sys.settrace(None)
     return Ending(state, result, next(calls) - 1)
+
+
+def run_mutated(package_folder, tmp_path, file, sound, broken, *pytest_args):
+    """Run pytest on a copy of a package whose `file` has `broken` in place of `sound`. Return its output."""
+    copy = shutil.copytree(package_folder, tmp_path / package_folder.name, ignore=shutil.ignore_patterns("__pycache__"))
+    text = (copy / file).read_text()
+    assert sound in text, "the source has changed, so this mutation must too"
+    (copy / file).write_text(text.replace(sound, broken))
+    command = [sys.executable, "-m", "pytest", "-x", "--tb=line", "--show-capture=no", "-p", "no:cacheprovider"]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    return subprocess.run([*command, *pytest_args], env=environment, capture_output=True, text=True).stdout
+
+
+class Endless(BaseHTTPRequestHandler):
+    """An answer without an end: a flood, a flood that unpacks to a thousand times its size, or a drip."""
+
+    def do_GET(self):
+        style, packer = self.path.split("/")[1], zlib.compressobj(wbits=31)
+        self.server.requests += 1
+        self.send_response_only(200)
+        self.send_header("Content-Encoding", "gzip" if style == "gzip" else "identity")
+        self.end_headers()
+        with suppress(OSError):
+            while True:
+                chunk = b" " * (1 if style == "drip" else 2**20)
+                self.wfile.write(packer.compress(chunk) + packer.flush(zlib.Z_SYNC_FLUSH) if style == "gzip" else chunk)
+                time.sleep(0.02 if style == "drip" else 0)
 
 
 class Summary:
