@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from itertools import pairwise
 
+from rich.columns import Columns
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -92,11 +93,11 @@ def draw(console: Console, aliases: Sequence[str], cells: Iterable[Cell]) -> Non
 
     used = {"absent", *(cell.status for row in rows.values() for cell in row.values())}
     legend = (
-        Text.assemble((symbol, style), f" {meaning}".replace(" ", "\N{NO-BREAK SPACE}"))
+        Text.assemble((symbol, style), f" {meaning}")
         for status, (symbol, style, meaning) in _LOOKS.items()
         if status in used
     )
-    console.print(Text("   ").join(legend))
+    console.print(Columns(legend, padding=(0, 3)))
     _draw_reasons(console, rows)
 
 
