@@ -34,8 +34,8 @@ def test_exported_names():
 
 def test_parameters_stay_text(client, route):
     route.return_value = OK
-    assert client.request("GET", "/things", params={"q": "a&b=c"}) == {"ok": True}
-    assert dict(route.calls.last.request.url.params) == {"q": "a&b=c"}
+    assert client.request("GET", "/things?id=1", params={"q": "a&b=c"}) == {"ok": True}
+    assert dict(route.calls.last.request.url.params) == {"id": "1", "q": "a&b=c"}
 
 
 def test_no_content(client, route):

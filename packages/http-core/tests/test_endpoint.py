@@ -29,6 +29,7 @@ def connection(host="api.test", conn_type="http", schema=None, port=None, **extr
         ({"schema": " HTTPS:// "}, "https://api.test"),
         ({"host": "http://api.test", "schema": "https"}, "http://api.test"),
         ({"schema": "airflow"}, "http://api.test/airflow"),
+        ({"host": "http://api.test", "schema": "notes"}, "http://api.test"),
         ({"conn_type": "https"}, "https://api.test"),
         ({"port": 443}, "https://api.test:443"),
         ({"host": "[::1]", "port": 80}, "http://[::1]:80"),
@@ -94,8 +95,16 @@ def test_broken_extra_is_not_read_as_empty(extra, cause):
         ({"Timeout": 5, "X-Team": "data"}, "other_extras", {"X-Team": "data"}),
     ],
 )
-def test_extras(extras, name, value):
+def test_extras(extras, name, value, monkeypatch):
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
     assert getattr(endpoint_from(connection(**extras)), name) == value
+
+
+def test_the_ca_bundle_of_other_http_hooks_applies(monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "/certs/company.pem")
+    assert endpoint_from(connection()).verify == "/certs/company.pem"
+    assert endpoint_from(connection(trust_env=False)).verify is True
+    assert endpoint_from(connection(verify=False)).verify is False
 
 
 def test_repr_shows_no_secret():

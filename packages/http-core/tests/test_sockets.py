@@ -154,6 +154,8 @@ def test_certificates(serve, get, tmp_path):
     with pytest.raises(HttpError, match="CERTIFICATE_VERIFY_FAILED"):
         get(url)
     assert get(url, verify=bundle) == get(url, verify=False) == [1]
+    with pytest.raises(HttpError, match="CERTIFICATE_VERIFY_FAILED"):
+        get(url, verify=str(tmp_path))  # a folder is searched, and this one has no hashed names
     with pytest.raises(ValueError, match="'verify' and 'cert'"):
         get(url, verify=str(tmp_path / "absent.pem"))
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
@@ -64,7 +65,7 @@ class JsonClient:
                 timeout=endpoint.timeout,
                 trust_env=endpoint.trust_env,
             )
-        except (httpx.InvalidURL, ValueError):
+        except (httpx.InvalidURL, ValueError, ImportError):  # SOCKS needs a library that is not required
             raise ValueError("Host or the proxy is not a valid http(s) address") from None
         except (OSError, TypeError) as error:
             raise ValueError(f"cannot load the files named by the extras 'verify' and 'cert': {error}") from None
@@ -108,7 +109,9 @@ class JsonClient:
     ) -> Any:
         if self._before_attempt:
             self._before_attempt()
-        request = self._client.build_request(method, path, params=params, json=json)
+        # Given as `params`, they would replace a query that the path already has.
+        url = httpx.URL(path).copy_merge_params(params) if params else path
+        request = self._client.build_request(method, url, json=json)
         path = request.url.path
         try:
             with closing(self._client.send(request, stream=True)) as response:
@@ -153,7 +156,8 @@ def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
 @cache  # Loading a CA bundle takes longer than most requests.
 def _load_certificates(verify: bool | str, cert: tuple[str, ...], trust_env: bool) -> ssl.SSLContext:
     if isinstance(verify, str):
-        context = ssl.create_default_context(cafile=verify)
+        is_folder = Path(verify).is_dir()
+        context = ssl.create_default_context(capath=verify) if is_folder else ssl.create_default_context(cafile=verify)
     else:
         context = httpx.create_ssl_context(verify=verify, trust_env=trust_env)
     if cert:

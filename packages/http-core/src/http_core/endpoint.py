@@ -1,6 +1,7 @@
 """Where a connection points, and how to get there."""
 
 import json
+import os
 import re
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -54,10 +55,13 @@ def endpoint_from(conn: Connection, *, default_scheme: str = "http", default_hos
     trust_env = _FLAGS.get(_plain(given.get("trust_env", True)))
     if trust_env is None:
         raise ValueError("the extra 'trust_env' must be true or false")
+    verify = _FLAGS.get(_plain(verify), str(verify).strip())
+    if verify is True and trust_env:
+        verify = os.environ.get("REQUESTS_CA_BUNDLE") or True  # where Airflow's other HTTP hooks look
     cert = given.get("cert", [])
     return Endpoint(
         base_url=base_url,
-        verify=_FLAGS.get(_plain(verify), str(verify).strip()),
+        verify=verify,
         cert=tuple(str(path).strip() for path in (cert if isinstance(cert, list) else [cert])),
         proxy=_proxy(given.get("proxy", given.get("proxies")), base_url),
         timeout=_timeout(given.get("timeout", DEFAULT_TIMEOUT_SECONDS)),
@@ -99,8 +103,8 @@ def _base_url(conn: Connection, default_scheme: str, default_host: str) -> str:
     if scheme not in SCHEMES or not url.hostname:
         raise ValueError("Host must be a server's name, alone or after http:// or https://")
     address = url.netloc.lower().rstrip(":") + (f":{port}" if port and not url.port else "")
-    # Airflow stores the path of a connection URI in Schema.
-    prefix = url.path.strip("/") or ("" if schema.lower() in SCHEMES else schema)
+    # A connection URI leaves a bare host, and its path in Schema.
+    prefix = url.path.strip("/") or ("" if url.scheme or schema.lower() in SCHEMES else schema)
     return f"{scheme}://{address}/{prefix}".rstrip("/")
 
 
