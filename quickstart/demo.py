@@ -1,6 +1,7 @@
 """Both packages at work on two real Airflow clusters. Start it with demo.sh."""
 
 import argparse
+import fcntl
 import json
 import shutil
 import signal
@@ -22,6 +23,7 @@ from quickstart.cian_sandbox import CianSandbox
 from quickstart.cluster import Cluster
 
 HOME = WORK / "demo"
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 console = Console(highlight=False, soft_wrap=True)
 
 
@@ -111,6 +113,10 @@ def show_cian(target: Cluster, sandbox: CianSandbox) -> tuple[Table, str]:
 
 
 def run_demo(stack: ExitStack, keep: bool) -> None:
+    try:
+        fcntl.flock(stack.enter_context((WORK / "demo.lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        sys.exit("Another demo is running from this clone. Stop it first.")
     shutil.rmtree(HOME, ignore_errors=True)
     with step("Starting two Airflow clusters and the Cian sandbox"):
         sandbox = stack.enter_context(CianSandbox())
@@ -136,12 +142,18 @@ def run_demo(stack: ExitStack, keep: bool) -> None:
             signal.pause()
 
 
+def interrupt_once(*_: object) -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)  # a second Ctrl-C would cut the clean-up short
+    raise KeyboardInterrupt
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("demo.sh", description="Show both packages at work on real Airflow.")
     parser.add_argument("--keep", action="store_true", help="leave the clusters up until Ctrl-C")
     keep = parser.parse_args().keep
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    for number in STOP_SIGNALS:
+        signal.signal(number, interrupt_once)
     try:
         with ExitStack() as stack:
             run_demo(stack, keep)

@@ -1,5 +1,7 @@
 """Start, wait for and stop background processes."""
 
+import os
+import signal
 import socket
 import subprocess
 import time
@@ -56,11 +58,15 @@ class Service:
 
     def stop(self) -> None:
         """Kill the process and all its descendants. Nothing here is worth a graceful shutdown's wait."""
-        if self.process.poll() is not None:
-            return
-        root = psutil.Process(self.process.pid)
-        root.suspend()  # or it could start a child that the list misses
-        for process in [*root.children(recursive=True), root]:
+        family = []
+        if self.process.poll() is None:
+            root = psutil.Process(self.process.pid)
+            root.suspend()  # or it could start a child that the list misses
+            family = root.children(recursive=True)
+        # The group outlives a leader that crashed. Tasks leave it, so they are listed as well.
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        for process in family:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         self.process.wait()
