@@ -19,6 +19,7 @@ nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "unit", "integration"]
 
 PACKAGES = (CIAN, PROXY)
+INTEGRATION_TESTS = {CIAN: "tests-integration/cian", PROXY: "tests-integration/proxy"}
 DIST = ROOT / "dist"
 
 
@@ -118,6 +119,8 @@ def bench(session: nox.Session) -> None:
 def docs(session: nox.Session) -> None:
     """Build the manual into site/, failing on any warning."""
     session.run(tools() / "mkdocs", "build", "--strict")
+    if broken := [str(page) for page in Path("docs").rglob("*.md") if re.search("--8(?!<-- )", page.read_text())]:
+        session.error(f"a mistyped include is shown as code in {', '.join(broken)}")
 
 
 @nox.session
@@ -153,6 +156,7 @@ def release(session: nox.Session) -> None:
     for case in MATRIX:
         if case.package in wheels:
             test_wheel(session, case, wheels[case.package])
+    session.run(development() / "pytest", *(INTEGRATION_TESTS[package] for package in packages))
     if options.upload:
         session.run("uv", "publish", *([f"--publish-url={options.publish_url}"] if options.publish_url else []))
     else:
@@ -221,5 +225,6 @@ def check_releasable(session: nox.Session, package: str, index_url: str | None) 
     lookup = subprocess.run(command, input=f"{package}=={version}", capture_output=True, text=True)
     if lookup.returncode == 0:
         session.error(f"{package} {version} is already published; raise its version")
-    if "No solution found" not in lookup.stderr:
+    # An index that refuses to answer gives "no solution" too.
+    if "No solution found" not in lookup.stderr or re.search("401 Unauthorized|403 Forbidden", lookup.stderr):
         session.error(f"cannot tell whether {package} {version} is published:\n{lookup.stderr}")

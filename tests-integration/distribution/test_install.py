@@ -11,16 +11,13 @@ def wheel_of(package, clone, folder):
     return next(folder.glob(f"{package.replace('-', '_')}-*.whl"))
 
 
-@pytest.mark.parametrize(
-    "packages", [[CIAN], [PROXY], pytest.param([CIAN, PROXY], marks=pytest.mark.full)], ids="+".join
-)
+@pytest.mark.parametrize("packages", [[CIAN], [PROXY], [CIAN, PROXY]], ids="+".join)
 def test_from_wheels(packages, clone, install, tmp_path):
     wheels = [wheel_of(package, clone, tmp_path) for package in packages]
     shutil.rmtree(clone)
     install(*wheels).check_holds_only(*packages)
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("package", [CIAN, PROXY])
 def test_from_git(package, clone, install):
     installation = install(f"git+{clone.as_uri()}#subdirectory=packages/{package}")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from quickstart.cian_sandbox import CianSandbox
 from quickstart.environments import CIAN, PROXY
 from quickstart.processes import Service, free_port, wait_until
 
@@ -68,6 +69,8 @@ def test_refusals(release, clone, index):
     commit(clone, f"packages/{PROXY}/CHANGELOG.md", "# Changelog\n\n## 0.0.1\n")
     assert f"packages/{PROXY}/CHANGELOG.md has no entry" in release("--upload", succeeds=False)
 
+    with CianSandbox() as locked:  # it answers 401 to everything
+        assert "cannot tell whether" in release(CIAN, f"--index-url={locked.url}/simple", succeeds=False)
     index.service.stop()
     assert "cannot tell whether" in release(CIAN, "--upload", succeeds=False)
     assert index.files() == []
@@ -81,7 +84,13 @@ def test_one_failing_package_stops_both(release, clone, index):
 
 
 @pytest.mark.full
-def test_publish_one_then_the_other(release, index, install):
+def test_publish_one_then_the_other(release, clone, index, install):
+    # Three releases follow. One file of integration tests for each package keeps them short.
+    for tests in (clone / "tests-integration").glob("[cp]*/test_*.py"):
+        if tests.name not in ("test_postgres.py", "test_sql_origins.py"):
+            tests.unlink()
+    subprocess.run(["git", "commit", "-qam", "shorten"], cwd=clone, check=True)
+
     assert "Nothing was uploaded" in release(PROXY, succeeds=True)
     assert index.files() == []
 
