@@ -186,7 +186,7 @@ class Histories(RuleBasedStateMachine):
     @precondition(lambda self: not self.running)
     @rule(alias=st.sampled_from(MIRRORING), date=days)
     def someone_releases_a_mirrored_failure(self, alias, date):
-        if (proxy := self.proxy(alias, date)) and proxy.state == "failed":
+        if (proxy := self.proxy(alias, date)) and proxy.state == "failed" and proxy.conf["mirrored_failure"]:
             self.target.set_state(proxy.tasks[0], "success")
             self.foreign[alias, date] = proxy
 
@@ -282,18 +282,21 @@ class Histories(RuleBasedStateMachine):
                 self.faults.append(f"wrongly released: {alias} {date} is synthesised, though it has a run")
 
     @invariant()
+    def promises_hold(self):
+        self.nobody_elses_run_is_touched()
+        self.each_partition_has_one_run_under_its_one_id()
+        self.nothing_is_green_that_never_succeeded()
+
     def nobody_elses_run_is_touched(self):
         assert not self.faults, self.faults[0]
         assert all(self.proxy(*key) is run for key, run in self.foreign.items()), "someone else's run is touched"
 
-    @invariant()
     def each_partition_has_one_run_under_its_one_id(self):
         for alias in ALIASES:
             for run in self.target.runs[alias].values():
                 if run not in self.foreign.values():
                     assert run.dag_run_id == expected_run_id(alias, run.logical_date), "a duplicate is possible"
 
-    @invariant()
     def nothing_is_green_that_never_succeeded(self):
         for alias in ALIASES:
             for run in self.target.runs[alias].values():

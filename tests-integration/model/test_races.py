@@ -7,9 +7,34 @@ from model.histories import DAYS, Histories
 @pytest.fixture
 def history():
     history = Histories()
-    history.begin("v2", page_size=1000, seed=0, past=[(DAYS[0], "success")])
+    history.begin("v2", page_size=2, seed=0, past=[(DAYS[0], "success")])
     yield history
     history.close()
+
+
+def test_one_history_with_a_little_of_everything(history):
+    def settle():
+        history.time_passes(20)
+        history.clean_collection_converges()
+        history.promises_hold()
+
+    history.source_runs(DAYS[1], manual=False, verdict="failed")
+    history.time_passes(1)
+    history.collection_starts("cron", 1)
+    while history.running:
+        history.collection_goes_on(0, 1)
+        history.promises_hold()
+    history.source_task_is_marked_or_cleared(1, index=0, state="success")
+    settle()
+    history.someone_releases_a_mirrored_failure("mirror", DAYS[1])
+    for date in DAYS[2:]:
+        history.source_runs(date, manual=True, verdict="success")
+    settle()
+    history.source_run_is_cleared(1)
+    history.source_run_is_marked_by_hand(0, "failed")
+    settle()
+    history.collections_are_skipped_and_resume_in_an_outage(DAYS[0], "success", "target", requests=9)
+    settle()
 
 
 @pytest.mark.parametrize("kind", ["plain", "cron"])
