@@ -6,8 +6,7 @@ from benchmarks.harness import run_job
 
 
 def best_of(python, scratch, repeats, **arguments):
-    # With bytecode cached, as after `pip install`.
-    env = {"AIRFLOW_HOME": str(scratch), "AIRFLOW__CORE__LOAD_EXAMPLES": "False", "PYTHONDONTWRITEBYTECODE": ""}
+    env = {"AIRFLOW_HOME": str(scratch), "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
     return min((run_job(python, "startup", env, **arguments) for _ in range(repeats)), key=itemgetter("cpu"))
 
 

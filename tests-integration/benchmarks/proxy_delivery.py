@@ -1,0 +1,90 @@
+"""Collections by `execute()`, beside the earlier release and beside a bare client that shows the server's limit."""
+
+from loopback import Relay
+
+from benchmarks.harness import Row, against_earlier, benchmark, best, cost
+from benchmarks.proxy_stage import SIDES, WINDOW, creates, shared_stage, subscriptions, writes
+from dagrun_proxy.config import DEFAULT_PAGE_SIZE
+
+
+@benchmark
+def proxy_new_runs(scratch):
+    """20 aliases with 20 new runs each, through a relay that holds every request for 40 ms.
+
+    The limit is our own creates, replayed by a bare client over eight connections.
+    """
+    stage, measured, delivered = shared_stage(), {}, {}
+    with Relay(stage.url, latency=0.04) as relay:
+        via = {"source": relay.url, "target": relay.url}
+        for side in SIDES:
+            stage.reset(jobs=20, each=20)
+            measured[side], delivered[side] = stage.collect(side, 20, via), stage.delivered()
+            if side == "ours":
+                sent = creates(relay)
+        stage.reset(jobs=20, each=20)
+        bare = stage.post(sent, scratch, via, connections=8)
+    assert delivered["ours"] == delivered["earlier"] == stage.delivered()
+    assert len(delivered["ours"]) == 400
+    work = "Proxy: 400 new runs, 40 ms away"
+    yield against_earlier(work, *measured.values(), target=5)
+    yield Row(work, measured["ours"]["seconds"], bare["seconds"], "bare creates")
+
+
+@benchmark
+def proxy_repeat(scratch):
+    """20 aliases with 25 runs each, all delivered already. The limit is one bare list call to each side."""
+    stage = shared_stage()
+    stage.reset(jobs=20, each=25)
+    stage.collect("ours", 20)
+    ours, earlier = best(lambda: stage.collect("ours", 20)), stage.collect("earlier", 20)
+    assert ours["result"]["already_exists"] == earlier["result"]["already_exists"] == len(stage.delivered()) == 500
+    assert not writes(ours["requests"])
+    lists = [
+        ("/api/v2/dags/~/dagRuns/list", {"dag_ids": [each[key] for each in subscriptions(20)], "page_limit": 500})
+        for key in ("origin_job_id", "alias")
+    ]
+    bare = best(lambda: stage.post(lists, scratch, connections=1))
+    work = "Proxy: 500 runs already delivered"
+    yield against_earlier(work, ours, earlier, target=15)
+    yield Row(work, ours["seconds"], bare["seconds"], "two bare list calls", detail="no writes")
+
+
+@benchmark
+def proxy_nothing_new(scratch):
+    """A collection that finds nothing.
+
+    Ours also lists both sides' DAGs, which Airflow serves 100 at a time, to catch a misspelt source or an alias that
+    names a real DAG, and looks for cleared runs. The earlier release does neither.
+    """
+    stage = shared_stage()
+    stage.reset(jobs=0, each=0)
+    for count in (20, 1000):
+        with stage.pairs(count):
+            ours, earlier = (stage.collect(side, count) for side in SIDES)
+        assert ours["result"]["observed"] == earlier["result"]["observed"] == 0
+        work = f"Proxy: nothing new, {count:,} subscriptions"
+        yield against_earlier(work, ours, earlier)
+    yield Row(work, len(ours["requests"]), count, "one for each", unit="requests")
+
+
+@benchmark
+def proxy_page_size(scratch):
+    """Read 10,000 runs from a source 40 ms away, with the default `page_size` and with others."""
+    stage = shared_stage()
+    stage.reset(jobs=20, each=500)
+    arguments = {"origin": "airflow:AirflowOrigin", "conn_id": "source", "subscriptions": subscriptions(20)}
+    with Relay(stage.url, latency=0.04) as relay:
+        sizes = (DEFAULT_PAGE_SIZE, 100, 500, 2000, 5000)
+        measured = {
+            size: stage.run("ours", "proxy_fetch", {"source": relay.url}, window=WINDOW, page_size=size, **arguments)
+            for size in sizes
+        }
+    default = measured.pop(DEFAULT_PAGE_SIZE)
+    assert default["result"][0] == 10_000
+    for size, other in measured.items():
+        assert other["result"] == default["result"]
+        work, detail = (
+            f"Proxy: read 10,000 runs, page_size {DEFAULT_PAGE_SIZE:,}",
+            f"{cost(default)}; against {cost(other)}",
+        )
+        yield Row(work, default["seconds"], other["seconds"], f"page_size {size:,}", detail=detail)
