@@ -29,6 +29,7 @@ def test_one_history_with_a_little_of_everything(history):
     history.someone_releases_a_mirrored_failure("mirror", DAYS[1])
     for date in DAYS[2:]:
         history.source_runs(date, manual=True, verdict="success")
+    history.clean_collection_converges()  # twice over the same successes
     settle()
     history.source_run_is_cleared(1)
     history.source_run_is_marked_by_hand(0, "failed")
