@@ -10,10 +10,11 @@ import psycopg2
 import pytest
 from airflow.exceptions import AirflowException
 
+from airflow_provider_cian._compat import AirflowFailException
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
 from airflow_provider_cian.schema import postgres_columns
 from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
-from quickstart.cian_sandbox import REPORTS
+from quickstart.cian_sandbox import REPORTS, Answer
 from quickstart.processes import wait_until
 
 MONTH = [f"2026-03-{day:02}" for day in range(1, 31)]
@@ -210,4 +211,86 @@ def test_a_plain_copy_loads_our_csv(cian, database, run_at, tmp_path):
     database.query(f"CREATE TABLE calls ({postgres_columns(add_account_id=True)})")
     with Path(result["path"]).open("rb") as file:
         database.connection.cursor().copy_expert("COPY calls FROM STDIN CSV HEADER", file)
+    assert in_table(database) == in_cian(cian, [DAY])
+
+
+@pytest.fixture
+def unpaced(cian, monkeypatch):
+    cian.rate_limit = None
+    monkeypatch.setattr("airflow_provider_cian.pacing.INTERVAL_SECONDS", 0)
+
+
+@pytest.mark.usefixtures("unpaced")
+def test_a_lost_connection_stops_the_requests_and_the_retry_finishes(cian, database, load, monkeypatch):
+    def cut_off(target, authorization, answer=cian.answer):
+        if MONTH[5] in target:
+            database.query("""SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+                WHERE datname = current_database() AND pid <> pg_backend_pid()""")
+        return answer(target, authorization)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cian, "answer", cut_off)
+        with pytest.raises(AirflowException, match="connection to PostgreSQL was lost") as caught:
+            load(0, MONTH)
+    assert not isinstance(caught.value, AirflowFailException)
+    assert cian.count(path=REPORTS) < len(MONTH)
+    load(0, MONTH)
+    assert in_table(database) == in_cian(cian, MONTH)
+
+
+@pytest.mark.usefixtures("unpaced")
+@pytest.mark.parametrize(
+    "loss", ["a restored backup", "TRUNCATE calls", "DROP TABLE calls, calls_ledger, calls_changes"]
+)
+def test_a_retry_loads_again_what_the_database_lost(cian, database, load, loss):
+    load(0, MONTH[:3])
+    database.query("CREATE TABLE saved AS TABLE calls; CREATE TABLE saved_ledger AS TABLE calls_ledger")
+    cian.revision = 20
+    cian.fail(Answer.error(400, "Bad day"), key=MONTH[2])
+    with pytest.raises(AirflowException, match="1 of 3"):
+        load(1, MONTH[:3])
+    restore = "TRUNCATE calls, calls_ledger; INSERT INTO calls TABLE saved; INSERT INTO calls_ledger TABLE saved_ledger"
+    database.query(restore if loss == "a restored backup" else loss)
+    load(1, MONTH[:3])
+    assert in_table(database) == in_cian(cian, MONTH[:3])
+
+
+@pytest.mark.parametrize("table", [" public . calls\n", '"public"."calls"', "cian_day"])
+def test_spellings_of_a_table(database, load, table):
+    load(0, table=table)
+    assert database.query(f"SELECT count(*) FROM {table}") == [(8,)]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("ALTER TABLE calls ALTER billing_price TYPE integer", "needs these columns: billing_price numeric"),
+        ("ALTER TABLE calls ALTER tariff_price TYPE numeric(9)", "needs these columns: tariff_price numeric"),
+        ("DROP TABLE calls", '"calls" is missing'),
+    ],
+)
+def test_tables_that_would_give_wrong_sums_are_refused(database, load, change, cause):
+    load(0)
+    database.query(change)
+    with pytest.raises(AirflowFailException, match=cause):
+        load(1)
+
+
+def test_a_new_label_does_not_double_a_cabinet(cian, connect, database, load):
+    connect("cian_default", cian.connection("111") | {"login": None})
+    load(0, account_ids=None)
+    connect("cian_default", cian.connection("111"))
+    with pytest.raises(AirflowFailException, match="set account_id to '111' where it is 'cian_default'"):
+        load(1, account_ids=None)
+    for suffix in ("", "_ledger", "_changes", "_buildings"):
+        database.query(f"UPDATE calls{suffix} SET account_id = '111' WHERE account_id = 'cian_default'")
+    load(1, account_ids=None)
+    assert (in_table(database), changes(database)) == (in_cian(cian, [DAY]), {})
+
+
+def test_login_and_an_entry_of_extra_are_two_owners(cian, connect, database, load):
+    load(0)
+    connect("cian_default", cian.connection() | cian.connection("222") | {"login": "111"})
+    with pytest.raises(AirflowFailException, match="with the token in its Extra"):
+        load(1, account_ids=None)
     assert in_table(database) == in_cian(cian, [DAY])

@@ -50,6 +50,8 @@ def test_everyday_spellings_of_extra(connect, extra):
         ({"accounts": {"111": "secret-1"}}, "must be a list"),
         ({"accounts": "[{'id': 1, 'token': 'secret-1'}]"}, "not valid JSON"),
         ({"acounts": [{"id": "1", "token": "secret-1"}]}, "under 'acounts'"),
+        ({"id": "1", "Token": "secret-1"}, "token outside 'accounts'"),
+        ({"account": {"id": "1", "token": "secret-1"}}, "token outside 'accounts'"),
         ({"accounts": [{"id": "a.b", "token": "secret-1"}, {"id": "a/b"}]}, "'a.b' and 'a/b' both become 'a_b'"),
     ],
 )
@@ -68,7 +70,10 @@ def test_extra_that_is_not_json_is_an_error(connect):
         resolve_token(broken, "1")
 
 
-@pytest.mark.parametrize("pasted", ["abc.1", "Bearer abc.1", " bearer  abc.1\r\n", '"abc.1"', "\xa0abc.1\t"])
+@pytest.mark.parametrize(
+    "pasted",
+    ["abc.1", "Bearer abc.1", " bearer  abc.1\r\n", '"abc.1"', "\xa0abc.1\t", '"Bearer abc.1"', "Bearer 'abc.1'"],
+)
 def test_pasted_tokens(connect, pasted):
     connect(password=pasted, extra={"accounts": [{"id": "1", "token": pasted}]})
     assert token() == token("1") == "abc.1"
@@ -99,6 +104,15 @@ def test_the_second_of_two_alike_ids_fails(connect):
     for ambiguous in ("a/b", "a_b"):
         with pytest.raises(AirflowException, match="Give one of them another id"):
             token(ambiguous)
+
+
+def test_one_token_under_two_ids_is_refused(connect):
+    tokens = {"1": "secret-1", "2": " Bearer secret-1", "3": "secret-3"}
+    connect(extra={"accounts": [{"id": key, "token": value} for key, value in tokens.items()]})
+    for account_id in "12":
+        with pytest.raises(AirflowException, match="accounts '1' and '2' have the same token"):
+            token(account_id)
+    assert token("3") == "secret-3"
 
 
 def test_resolve_cabinet_id(connect):

@@ -128,3 +128,28 @@ def test_templated_fields():
     task = CianBuilderReportsOperator(task_id="t", **dict.fromkeys(names, "{{ value }}"))
     task.render_template_fields({"value": "rendered"})
     assert [getattr(task, name) for name in names] == ["rendered"] * 4
+
+
+def test_a_day_that_became_empty_loses_the_draft_of_a_killed_try(serve, run_day, tmp_path):
+    folder = Path(run_day()["path"]).parent
+    (folder / "2026-03-01.json").rename(folder / ".2026-03-01.json.0a1b2c3d.tmp")
+    serve()
+    run_day()
+    assert list(folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("base_dir", [Path("s3://aws@bucket/cian"), "gs:/bucket", "s3:\\\\bucket"])
+def test_a_mangled_url_is_not_taken_for_a_local_folder(cian, run_day, tmp_path, monkeypatch, base_dir):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(AirflowException, match="base_dir looks like a URL"):
+        run_day(base_dir=base_dir)
+    assert (cian.count(), list(tmp_path.iterdir())) == (0, [])
+
+
+@pytest.mark.parametrize("option", ["add_account_id", "add_snapshot_ts"])
+def test_flags_given_as_text(run_day, rows_of, option):
+    assert [len(rows_of(run_day(**{option: flag}))[0]) for flag in ("False", "0", None, " true", 1)] == [18] * 3 + [
+        19
+    ] * 2
+    with pytest.raises(AirflowException, match=f"{option} must be True or False"):
+        run_day(**{option: "maybe"})

@@ -5,8 +5,11 @@ import openpyxl
 import pytest
 from airflow.exceptions import AirflowException
 
+from airflow_provider_cian._compat import AirflowFailException
+from airflow_provider_cian.collect import DAYS_IN_FLIGHT
 from airflow_provider_cian.transfers import cian_to_excel
 from airflow_provider_cian.transfers.cian_to_excel import CianToExcelOperator
+from quickstart.cian_sandbox import REPORTS
 
 DAYS = ["2026-03-01", "2026-03-02", "2026-03-03"]
 
@@ -99,3 +102,11 @@ def test_refusals(workbook, monkeypatch, tmp_path):
     monkeypatch.setattr(cian_to_excel, "MAX_ROWS", 5)
     with pytest.raises(AirflowException, match="shorter range"):
         workbook()
+
+
+def test_a_full_sheet_stops_every_cabinet_at_once(cian, workbook, monkeypatch):
+    monkeypatch.setattr("airflow_provider_cian.transfers.cian_to_excel.MAX_ROWS", 10)
+    with pytest.raises(AirflowFailException, match="shorter range") as caught:
+        workbook(account_ids="all", date_from="2026-01-01", date_to="2026-12-31")
+    assert cian.count(path=REPORTS) <= 2 * 3 * DAYS_IN_FLIGHT
+    assert "\n" not in str(caught.value)

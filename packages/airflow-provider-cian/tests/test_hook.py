@@ -28,7 +28,7 @@ def test_get_reaches_any_endpoint_of_this_host(cian):
     assert CianHook().get(NEWBUILDING, {"newbuildingId": 5002})["result"]["newbuilding"]["id"] == 5002
     with pytest.raises(CianNotFoundError):
         CianHook().get("/v1/no-such-method/")
-    with pytest.raises(ValueError, match="not a full URL"):
+    with pytest.raises(AirflowException, match="not a full URL"):
         CianHook().get(cian.url + NEWBUILDING)
 
 
@@ -121,3 +121,9 @@ def test_the_test_button_tries_every_cabinet(cian, connect):
     assert not passed
     assert "cabinet '333'" in message
     assert not CianHook("no_such_connection").test_connection()[0]
+
+
+def test_get_fails_as_the_operators_do(cian):
+    cian.fail(Answer.error(200, "No such tariff"))
+    with pytest.raises(AirflowException, match="No such tariff"):
+        CianHook().get("/v1/get-newbuilding/")

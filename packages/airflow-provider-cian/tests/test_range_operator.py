@@ -47,6 +47,12 @@ def test_account_ids(cian, run_range, given, labels):
     assert [result["account_id"] for result in results] == (labels or list(cian.tokens))
 
 
+def test_all_does_not_leave_out_a_cabinet_in_password(cian, connect, run_range):
+    connect(**cian.connection("111"), extra={"accounts": [{"id": "222", "token": cian.tokens["222"]}]})
+    with pytest.raises(AirflowFailException, match="Password holds a token that is not among them"):
+        run_range(account_ids="all")
+
+
 def test_all_of_no_accounts_is_an_error(cian, connect, run_range):
     connect(**cian.connection("111"))
     with pytest.raises(AirflowException, match="selects no cabinet"):
@@ -66,6 +72,8 @@ def test_all_of_no_accounts_is_an_error(cian, connect, run_range):
         (LOOKBACK | {"lookback_days": 10**12}, "ten years"),
         ({"account_ids": []}, "selects no cabinet"),
         ({"account_ids": ["a.b", "a/b"]}, "sanitise alike"),
+        ({"account_ids": "111, 222"}, "must be a list"),
+        ({"account_ids": "['111']"}, "render_template_as_native_obj"),
     ],
 )
 def test_bad_ranges_are_refused_before_any_request(cian, run_range, context, options, cause):

@@ -79,7 +79,7 @@ def resolve_token(conn: Connection, account_id: str | int | None) -> str:
     else:
         place, pasted = f"the token of account {account_id!r}", _token_in_extra(conn, account_id)
         fix = f"Extra must look like {_SHAPE}."
-    token = re.sub(r"(?i)^(authorization:\s*)?bearer(\s+|$)", "", str(pasted or "").strip()).strip("\"'")
+    token = _bare(pasted)
     if not token:
         raise _problem(conn, f"{place} is empty. {fix}")
     if token == "***":
@@ -88,6 +88,15 @@ def resolve_token(conn: Connection, account_id: str | int | None) -> str:
     if not re.fullmatch(r"[!-~]+", token):
         raise _problem(conn, f"{place} holds a space, a line break or a non-Latin character. Copy it again.")
     return token
+
+
+def has_unlisted_cabinet(conn: Connection) -> bool:
+    """Whether Password holds a token that no entry in Extra has."""
+    return _bare(conn.password) not in {"", *(_bare(token) for _, token in _entries(conn))}
+
+
+def _bare(pasted: str | None) -> str:
+    return re.sub(r"(?i)^(authorization:\s*)?bearer(\s+|$)", "", (pasted or "").strip().strip("\"'")).strip("\"'")
 
 
 def _token_in_extra(conn: Connection, account_id: str | int) -> str | None:
@@ -100,7 +109,11 @@ def _token_in_extra(conn: Connection, account_id: str | int) -> str | None:
     # Of several ids that sanitise alike, the first keeps working, but only under its exact spelling.
     if len(ids) > 1 and (ids[0] != str(account_id).strip() or ids[0] in ids[1:]):
         raise _alike(conn, ids[0], ids[1])
-    return matches[0][1]
+    token = _bare(matches[0][1])
+    twins = [repr(entry[0]) for entry in entries if _bare(entry[1]) == token]
+    if len(twins) > 1 and token not in ("", "***"):
+        raise _problem(conn, f"accounts {' and '.join(twins)} have the same token, which would count a cabinet twice.")
+    return token
 
 
 def _entries(conn: Connection) -> list[tuple[str, str | None]]:
@@ -110,6 +123,8 @@ def _entries(conn: Connection) -> list[tuple[str, str | None]]:
         raise _problem(conn, f"Extra must look like {_SHAPE}.")
     extra = _plain_keys(extra)
     if "accounts" not in extra:
+        if any(isinstance(part, dict) and "token" in _plain_keys(part) for part in (extra, *extra.values())):
+            raise _problem(conn, f"Extra has a token outside 'accounts'. It must look like {_SHAPE}.")
         for key, value in extra.items():
             if isinstance(value, list) and any(isinstance(item, dict) for item in value):
                 raise _problem(conn, f"Extra lists its entries under {key!r}. It must look like {_SHAPE}.")

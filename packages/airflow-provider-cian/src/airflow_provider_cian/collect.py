@@ -53,6 +53,10 @@ class Receipt(msgspec.Struct):
     result: Any
 
 
+class DestinationClosedError(AirflowException):
+    """The destination can take no more days, so none is worth fetching."""
+
+
 class Destination(Protocol):
     """Where days go. Several threads call it at once."""
 
@@ -111,7 +115,9 @@ def collect(
             cabinet = _Cabinet(hook, reader, destination, run_key, task_key)
             stack.callback(cabinet.stop)
             jobs |= {cabinet.submit(day): cabinet for day in days}
-        for done, _ in enumerate(as_completed(jobs), 1):
+        for done, job in enumerate(as_completed(jobs), 1):
+            if isinstance(outcome := job.result(), _Failure) and isinstance(outcome.error, DestinationClosedError):
+                raise outcome.error
             if len(jobs) > 1 and done % max(10, len(jobs) // 20) == 0:
                 log.info("%d of %d cabinet-days done", done, len(jobs))
 
@@ -167,7 +173,7 @@ class _Cabinet:
             return _Failure(self._hook.label, day, self._refusal) if self._refusal else self._resume(day)
         except Exception as error:
             failure = _Failure(self._hook.label, day, _safe_copy(error, day))
-            if isinstance(error, CianAuthError):
+            if isinstance(error, CianAuthError | DestinationClosedError):
                 self._refusal = failure.error
             return failure
 

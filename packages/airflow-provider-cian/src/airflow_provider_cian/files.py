@@ -12,6 +12,7 @@ from .collect import DayReport, Receipt, run_start
 from .formats import WRITERS
 from .schema import layout
 from .storage import Folder
+from .values import read_flag
 
 OWNERS_FOLDER = ".cian-owners"
 
@@ -21,6 +22,13 @@ def checked_format(output_format: str) -> str:
     if name not in WRITERS:
         raise ValueError(f"output_format must be one of {', '.join(WRITERS)}, not {output_format!r}.")
     return name
+
+
+def _checked_flag(name: str, value: object) -> bool:
+    try:
+        return read_flag(value or False)  # From a Variable it comes as text, and "false" is true.
+    except ValueError:
+        raise AirflowFailException(f"{name} must be True or False, not {value!r}.") from None
 
 
 class DayFiles:
@@ -38,14 +46,15 @@ class DayFiles:
         if output_format == "parquet":
             require_extra("parquet", "pyarrow.parquet")
         self._snapshot_ts = None
-        if add_snapshot_ts and output_format != "csv":
+        if _checked_flag("add_snapshot_ts", add_snapshot_ts) and output_format != "csv":
             if (start := run_start(context)) is None:
                 raise AirflowFailException("add_snapshot_ts needs dag_run.start_date in the task's context.")
             self._snapshot_ts = start.strftime("%Y-%m-%dT%H:%M:%S")
         self._folder = Folder(base_dir, "base_dir")
         self._run = sanitize_id(context["run_id"])
         self._format = output_format
-        self._fields = layout(add_account_id=bool(add_account_id), add_snapshot_ts=bool(self._snapshot_ts))
+        add_account_id = _checked_flag("add_account_id", add_account_id)
+        self._fields = layout(add_account_id=add_account_id, add_snapshot_ts=bool(self._snapshot_ts))
         self.key = (self._folder.url(""), output_format, [field.name for field in self._fields])
 
     def write(self, report: DayReport) -> str | None:
@@ -60,6 +69,7 @@ class DayFiles:
             if self._folder.exists(name):
                 self._claim(name, report)
                 self._folder.remove(name)
+            self._folder.remove_drafts(name)
         return None
 
     def still_has(self, receipt: Receipt) -> bool:

@@ -11,13 +11,16 @@ from datetime import datetime
 from typing import Any
 
 from ._compat import AirflowFailException
-from .collect import DayReport, Receipt
+from .collect import DayReport, DestinationClosedError, Receipt
 from .formats import write_csv
+from .privacy import without_phones
 from .schema import UNKNOWN_NAME, layout, postgres_columns
 
 CHANGE_KINDS = ("first_load", "added", "changed", "vanished")
 # PostgreSQL silently cuts names at 63 bytes, which could make two of our tables one.
 MAX_TABLE_BYTES = 63 - len("_buildings")
+# Longer than that, because a temporary table hides a real one of the same name.
+_STAGED = "pg_temp.airflow_provider_cian_staging_table_for_one_cabinet_day"
 
 _FIELDS = layout(add_account_id=True)
 _COLUMNS = ", ".join(field.name for field in _FIELDS)
@@ -31,8 +34,9 @@ _TABLES = {
     ),
     "ledger": (
         """CREATE TABLE {ledger} (
-            account_id text, date date, conn_id text NOT NULL, snapshot_ts timestamptz, row_count bigint,
-            PRIMARY KEY (account_id, date))""",
+            account_id text, date date, conn_id text NOT NULL, token_in text NOT NULL, snapshot_ts timestamptz,
+            row_count bigint, PRIMARY KEY (account_id, date))""",
+        "CREATE INDEX ON {ledger} (date)",
     ),
     "changes": (
         """CREATE TABLE {changes} (
@@ -49,15 +53,32 @@ _TABLES = {
 
 # The update changes nothing. It takes the row's lock, and returns what the last holder committed.
 _LOCK_DAY = """
-INSERT INTO {ledger} AS ledger (account_id, date, conn_id) VALUES (%(account_id)s, %(date)s::date, %(conn_id)s)
+INSERT INTO {ledger} AS ledger (account_id, date, conn_id, token_in)
+VALUES (%(account_id)s, %(date)s::date, %(conn_id)s, %(token_in)s)
 ON CONFLICT (account_id, date) DO UPDATE SET conn_id = ledger.conn_id
-RETURNING conn_id, snapshot_ts
+RETURNING conn_id, token_in, snapshot_ts
+"""
+
+_OTHER_LABELS = """
+SELECT account_id FROM {ledger}
+WHERE date = %(date)s::date AND conn_id = %(conn_id)s AND token_in = 'Password' AND account_id <> %(account_id)s
+"""
+
+_STILL_LOADED = f"""
+SELECT 1 FROM {{ledger}} WHERE {_THIS_DAY} AND snapshot_ts >= %(snapshot_ts)s
+    AND row_count = (SELECT count(*) FROM {{records}} WHERE {_THIS_DAY})
+"""
+
+_UNFIT_COLUMNS = """
+SELECT name || ' ' || type FROM unnest(%(columns)s::text[], %(types)s::text[]) AS ours (name, type)
+WHERE (name, type::regtype::oid, -1) NOT IN (
+    SELECT attname::text, atttypid, atttypmod FROM pg_attribute WHERE attrelid = %(table)s::text::regclass)
 """
 
 # Ids repeat, so equal rows cancel one for one, and what is left is paired up within each id.
 _LOG_CHANGES = f"""
 WITH stored AS (SELECT {_COMPARED} FROM {{records}} WHERE {_THIS_DAY}),
-fresh AS (SELECT {_COMPARED} FROM pg_temp.cian_day),
+fresh AS (SELECT {_COMPARED} FROM {{staged}}),
 gone AS (
     SELECT *, row_number() OVER (PARTITION BY id ORDER BY datetime, billing_price) AS nth
     FROM (TABLE stored EXCEPT ALL TABLE fresh) AS rest),
@@ -78,21 +99,22 @@ SELECT kind, count(*) FROM logged GROUP BY kind
 _REPLACE_DAY = (
     # In order, so that loads of different days cannot deadlock on their buildings.
     """INSERT INTO {buildings} AS known (account_id, newbuilding_id, name)
-    SELECT DISTINCT account_id, newbuilding_id, newbuilding_name FROM pg_temp.cian_day
+    SELECT DISTINCT account_id, newbuilding_id, newbuilding_name FROM {staged}
     WHERE newbuilding_name <> %(unknown)s ORDER BY newbuilding_id
     ON CONFLICT (account_id, newbuilding_id) DO UPDATE SET name = excluded.name WHERE known.name <> excluded.name""",
-    """UPDATE pg_temp.cian_day AS fresh SET newbuilding_name = known.name FROM {buildings} AS known
+    """UPDATE {staged} AS fresh SET newbuilding_name = known.name FROM {buildings} AS known
     WHERE fresh.newbuilding_name = %(unknown)s
         AND (known.account_id, known.newbuilding_id) = (fresh.account_id, fresh.newbuilding_id)""",
     f"DELETE FROM {{records}} WHERE {_THIS_DAY}",
-    f"INSERT INTO {{records}} ({_COLUMNS}) SELECT {_COLUMNS} FROM pg_temp.cian_day",
+    f"INSERT INTO {{records}} ({_COLUMNS}) SELECT {_COLUMNS} FROM {{staged}}",
     f"UPDATE {{ledger}} SET snapshot_ts = %(snapshot_ts)s, row_count = %(rows)s WHERE {_THIS_DAY}",
 )
 
 
 def table_names(table: str) -> dict[str, str]:
     """Quote ``table`` or ``schema.table``, and the names of its companions."""
-    parts = re.fullmatch(r"(?:([^.\0]+)\.)?([^.\0]+)", table.strip())
+    bare = ".".join(re.sub(r'^"([^"]*)"$', r"\1", part.strip()) for part in table.split("."))
+    parts = re.fullmatch(r"(?:([^.\0]+)\.)?([^.\0]+)", bare)
     if not parts or len(parts[2].encode()) > MAX_TABLE_BYTES:
         raise AirflowFailException(
             f"table must be 'name' or 'schema.name', with a name of up to {MAX_TABLE_BYTES} bytes, not {table!r}."
@@ -108,32 +130,50 @@ def _quoted(name: str) -> str:
 class DayTables:
     """Replaces each cabinet-day in one transaction, over one psycopg 2 or 3 connection."""
 
-    def __init__(self, connection: Any, names: dict[str, str], snapshot_ts: datetime, key: object) -> None:
+    def __init__(
+        self, connection: Any, names: dict[str, str], snapshot_ts: datetime, conn_id: str, key: object
+    ) -> None:
         self._connection, self._names, self._snapshot_ts = connection, names, snapshot_ts
         self._lock = threading.Lock()
-        self._created = False
+        self._conn_id = conn_id
         self.key = key
 
     def create_missing(self) -> None:
         with self._transaction() as cursor:
             # Two first loads at once would otherwise both try to create the tables.
             cursor.execute("SELECT pg_advisory_xact_lock(hashtext('airflow-provider-cian'))")
-            for role, statements in _TABLES.items():
+            missing = []
+            for role in _TABLES:
                 # IF NOT EXISTS would need the right to create tables on every run.
                 cursor.execute("SELECT to_regclass(%s) IS NULL", (self._names[role],))
                 if _rows(cursor) == [(True,)]:
-                    self._created = True
-                    for statement in statements:
-                        cursor.execute(statement.format_map(self._names))
+                    missing.append(role)
+            if "records" in missing and not {"ledger", "changes"} <= set(missing):
+                raise AirflowFailException(
+                    "{records} is missing, so a load would log every record a second time. "
+                    "Restore it, or drop {ledger} and {changes} too.".format_map(self._names)
+                )
+            for role in missing:
+                for statement in _TABLES[role]:
+                    cursor.execute(statement.format_map(self._names))
+            # Another type could round a price, which every later load would log as a re-billing.
+            ours = {"columns": [field.name for field in _FIELDS], "types": [field.kind.postgres for field in _FIELDS]}
+            if unfit := self._run(cursor, _UNFIT_COLUMNS, ours | {"table": self._names["records"]}):
+                columns = ", ".join(column for (column,) in unfit)
+                raise AirflowFailException(f"{self._names['records']} exists, and needs these columns: {columns}.")
 
     def still_has(self, receipt: Receipt) -> bool:
-        return not self._created
+        """Ask the database: a failover or a restored backup can undo a commit."""
+        day = {"account_id": receipt.label or self._conn_id, "date": receipt.date, "snapshot_ts": self._snapshot_ts}
+        with self._transaction() as cursor:
+            return bool(self._run(cursor, _STILL_LOADED, day))
 
     def write(self, report: DayReport) -> dict[str, int]:
         """Return the number of changes by kind, or ``{"stale_days": 1}`` if a newer snapshot is loaded."""
         day = {
             "account_id": report.label or report.conn_id,
             "conn_id": report.conn_id,
+            "token_in": "Password" if report.account_id is None else "Extra",
             "date": report.date,
             "rows": report.rows,
             "snapshot_ts": self._snapshot_ts,
@@ -143,13 +183,7 @@ class DayTables:
         csv = io.BytesIO()
         write_csv(csv, _FIELDS, report.with_constant("account_id", day["account_id"]), exact=True)
         with self._transaction() as cursor:
-            [(owner, loaded)] = self._run(cursor, _LOCK_DAY, day)
-            if owner != report.conn_id:
-                raise AirflowFailException(
-                    f"Cabinet {day['account_id']!r} in {self._names['records']} was loaded from connection "
-                    f"{owner!r}. Give connection {report.conn_id!r} a Login or account id of its own. If it is the "
-                    f"same cabinet, update conn_id in {self._names['ledger']}."
-                )
+            loaded = self._claim(cursor, day)
             if loaded is not None and loaded > self._snapshot_ts:
                 return {"stale_days": 1}
             _stage(cursor, csv)
@@ -159,22 +193,44 @@ class DayTables:
                 self._run(cursor, statement, day)
         return changes
 
+    def _claim(self, cursor: Any, day: dict[str, Any]) -> datetime | None:
+        """Lock the day and return its snapshot time. Refuse to replace another cabinet, or to store one twice."""
+        loaded: datetime | None
+        [(conn_id, token_in, loaded)] = self._run(cursor, _LOCK_DAY, day)
+        if (conn_id, token_in) != (day["conn_id"], day["token_in"]):
+            raise AirflowFailException(
+                f"Cabinet {day['account_id']!r} in {self._names['records']} was loaded from connection {conn_id!r}, "
+                f"with the token in its {token_in}. Give this cabinet a Login or account id of its own. If it is "
+                f"the same cabinet, update conn_id and token_in in {self._names['ledger']}."
+            )
+        if token_in == "Password" and (others := self._run(cursor, _OTHER_LABELS, day)):
+            raise AirflowFailException(
+                f"The Login of connection {conn_id!r} has changed, and its days would be stored twice. In "
+                f"{', '.join(self._names.values())}, set account_id to {day['account_id']!r} where it is "
+                f"{others[0][0]!r}. If this is another cabinet, give it a connection of its own."
+            )
+        return loaded
+
     def _run(self, cursor: Any, statement: str, params: dict[str, Any]) -> list[Any]:
         names = {role: name.replace("%", "%%") for role, name in self._names.items()}
-        cursor.execute(statement.format_map(names), params)
+        cursor.execute(statement.format(staged=_STAGED, **names), params)
         return _rows(cursor) if cursor.description else []
 
     @contextmanager
     def _transaction(self) -> Iterator[Any]:
-        with self._lock, self._connection.cursor() as cursor:
+        with self._lock:
             try:
+                cursor = self._connection.cursor()
                 # Whatever the server's default, a load that waited for a day must see what it waited for.
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5min'")
                 yield cursor
                 self._connection.commit()
-            except BaseException:
+            except BaseException as error:
                 with suppress(Exception):  # On a lost connection this fails too, and would hide the cause.
                     self._connection.rollback()
+                if self._connection.closed and isinstance(error, Exception):
+                    cause = without_phones(str(error).partition("\n")[0])
+                    raise DestinationClosedError(f"The connection to PostgreSQL was lost: {cause}") from None
                 raise
 
 
@@ -184,8 +240,8 @@ def _rows(cursor: Any) -> list[Any]:
 
 
 def _stage(cursor: Any, csv: io.BytesIO) -> None:
-    cursor.execute(f"CREATE TEMP TABLE cian_day ({postgres_columns(add_account_id=True)}) ON COMMIT DROP")
-    statement = "COPY pg_temp.cian_day FROM STDIN (FORMAT csv, HEADER, ENCODING 'UTF8')"
+    cursor.execute(f"CREATE TEMP TABLE {_STAGED} ({postgres_columns(add_account_id=True)}) ON COMMIT DROP")
+    statement = f"COPY {_STAGED} FROM STDIN (FORMAT csv, HEADER, ENCODING 'UTF8')"
     if hasattr(cursor, "copy_expert"):  # PostgresHook gives psycopg 2 or 3, depending on what is installed.
         csv.seek(0)
         cursor.copy_expert(statement, csv)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Iterator
@@ -29,6 +30,10 @@ class Folder:
         # Listed once for each folder, or a long range would take quadratic time.
         self._drafts_in = cache(lambda folder: list(folder.glob(".*.tmp")))
         if "://" not in self._root:
+            if re.match(r"\w{2,}:[/\\]", self._root):
+                raise AirflowFailException(
+                    f"{parameter} looks like a URL without its '://': {self._root!r}. pathlib.Path does that to a URL."
+                )
             self._root = str(Path(self._root).expanduser())
             return
         if self._root.startswith("s3://"):
@@ -52,6 +57,13 @@ class Folder:
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self._fs.rm_file(self._key(name)) if self._remote else Path(self.url(name)).unlink()
+
+    def remove_drafts(self, name: str) -> None:
+        """Remove what killed writers of this file left. Hold ``locked`` around it."""
+        path = Path(self.url(name))
+        for draft in () if self._remote else self._drafts_in(path.parent):
+            if draft.name.startswith(f".{path.name}."):
+                draft.unlink(missing_ok=True)
 
     def create(self, name: str, content: bytes) -> None:
         """Write a small file unless it exists. Of two hosts that try at once, one wins."""
@@ -82,9 +94,7 @@ class Folder:
             return
         path = Path(self.url(name))
         path.parent.mkdir(parents=True, exist_ok=True)
-        for left_by_a_kill in self._drafts_in(path.parent):
-            if left_by_a_kill.name.startswith(f".{path.name}."):
-                left_by_a_kill.unlink(missing_ok=True)
+        self.remove_drafts(name)
         draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
         try:
             with open(draft, "xb", opener=_open_private) as out:

@@ -116,7 +116,11 @@ class CianHook(BaseHook):
         Raises:
             CianNotFoundError: The answer is a 404.
         """
-        return self._request(path, params)
+        answer = self._request(path, params)
+        parts = (answer, answer.get("result")) if isinstance(answer, dict) else ()
+        if any(isinstance(part, dict) and part.get("errors") for part in parts):
+            raise self._unexpected(answer, "result free of errors")
+        return answer
 
     def get_builder_reports(self, on_date: str | date) -> list[dict[str, Any]]:
         """Return one day's calls and chats, as Cian sends them."""
@@ -169,6 +173,8 @@ class CianHook(BaseHook):
 
         try:
             return self.get_conn().request("GET", path, params=params, decode=decode)
+        except ValueError as error:
+            raise AirflowFailException(f"{self._who()}: {error}.") from None
         except HttpError as error:
             message = f"{self._who()}: {without_phones(str(error))}"
             if error.status in (401, 403):

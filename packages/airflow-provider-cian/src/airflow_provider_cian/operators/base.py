@@ -7,7 +7,7 @@ from datetime import date
 from typing import Any
 
 from .._compat import AirflowFailException, BaseOperator
-from ..accounts import accounts_of, sanitize_id
+from ..accounts import accounts_of, has_unlisted_cabinet, sanitize_id
 from ..collect import Destination, Receipt, collect
 from ..days import days_to_collect
 from ..hooks import CianHook
@@ -63,6 +63,16 @@ class CianRangeOperator(BaseOperator):
             return [CianHook(self.cian_conn_id, connection=connection)]
         if isinstance(wanted, str) and wanted.strip().lower() == "all":
             wanted = [account.id for account in accounts_of(connection)]
+            if wanted and has_unlisted_cabinet(connection):
+                raise AirflowFailException(
+                    f"account_ids='all' means the accounts in the Extra of connection {self.cian_conn_id!r}, and its "
+                    "Password holds a token that is not among them. List that cabinet too, or empty Password."
+                )
+        if isinstance(wanted, str) and ("," in wanted or "[" in wanted):
+            raise AirflowFailException(
+                f"account_ids must be a list, not the text {wanted!r}. "
+                "A template gives a list only in a DAG with render_template_as_native_obj=True."
+            )
         listed = [wanted] if isinstance(wanted, str | int) else wanted
         ids = list(dict.fromkeys(str(account_id).strip() for account_id in listed))
         if not ids:

@@ -11,12 +11,16 @@ from typing import IO, Any
 import msgspec
 
 from .._compat import AirflowFailException, require_extra
-from ..collect import DayReport, Receipt
+from ..collect import DayReport, DestinationClosedError, Receipt
 from ..operators.base import CianRangeOperator
 from ..schema import Batch
 from ..storage import Folder
 
 MAX_ROWS = 1_048_575  # A sheet's limit, less the headings.
+
+
+class SheetFullError(DestinationClosedError, AirflowFailException):
+    """The range has more records than a sheet holds."""
 
 
 class CianToExcelOperator(CianRangeOperator):
@@ -79,7 +83,7 @@ class _Spool:
         with self._lock:
             self._rows += report.rows
         if self._rows > MAX_ROWS:
-            raise AirflowFailException(f"A sheet holds {MAX_ROWS:,} records at most. Choose a shorter range.")
+            raise SheetFullError(f"A sheet holds {MAX_ROWS:,} records at most. Choose a shorter range.")
         places = []
         for batch in report.with_constant("account_id", report.label or report.conn_id):
             data = msgspec.json.encode(batch)

@@ -41,7 +41,9 @@ class CianToPostgresOperator(CianRangeOperator):
         days, names = self._days(context), table_names(self.table)
         snapshot_ts = run_start(context) or datetime.now(timezone.utc)
         with closing(PostgresHook(postgres_conn_id=self.postgres_conn_id).get_conn()) as connection:
-            tables = DayTables(connection, names, snapshot_ts, key=(self.postgres_conn_id, self.table))
+            tables = DayTables(
+                connection, names, snapshot_ts, self.cian_conn_id, key=(self.postgres_conn_id, self.table)
+            )
             tables.create_missing()
             receipts = self._collect(days, tables, context)
         counts = Counter(dict.fromkeys(("stale_days", *CHANGE_KINDS), 0))
