@@ -76,7 +76,10 @@ class Lane:
         """Run statements in one transaction, waiting for a database that is being restarted."""
 
         def attempt():
-            with suppress(psycopg2.OperationalError), closing(psycopg2.connect(self.database_url)) as connection:
+            with (
+                suppress(psycopg2.OperationalError, psycopg2.InterfaceError),
+                closing(psycopg2.connect(self.database_url)) as connection,
+            ):
                 with connection, connection.cursor() as cursor:
                     cursor.execute(statement, {"job": self.job, "aliases": self.aliases, **values})
                     rows = cursor.fetchall() if cursor.description else []

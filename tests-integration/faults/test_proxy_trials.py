@@ -152,11 +152,12 @@ def test_faults_change_nothing(servers, pytestconfig):
         number = seed % len(histories)
         in_a_lane(trial, seed, histories[number], expected[number], restarts, summary)
 
-    with ThreadPoolExecutor(LANES) as pool:
-        expected = list(pool.map(partial(in_a_lane, fault_free), histories))
-        list(pool.map(run_trial, range(count)))
-
-    print(summary)
+    try:
+        with ThreadPoolExecutor(LANES) as pool:
+            expected = list(pool.map(partial(in_a_lane, fault_free), histories))
+            list(pool.map(run_trial, range(count)))
+    finally:
+        print(summary)
     assert summary.differences == []
     # The comparison means something only if the histories do, and if the faults happened.
     assert any(green(first) - green(second) for (first, _), (second, _) in expected)
