@@ -12,6 +12,7 @@ from airflow.providers.google.cloud.transfers.gcs_to_bigquery import GCSToBigQue
 from airflow.providers.google.cloud.transfers.local_to_gcs import LocalFilesystemToGCSOperator
 
 from airflow_provider_cian.accounts import sanitize_id
+from airflow_provider_cian.hooks import CianHook
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
 from airflow_provider_cian.schema import bigquery_fields
 
@@ -50,6 +51,8 @@ def list_files(collected, run_id=None):
 def clear_empty_days(days, files):
     # No load replaces a day that has lost all its records, so it must be cleared.
     for day in set(days) - {file["date"] for file in files}:
+        if CianHook().get_builder_reports(day):
+            continue  # Not empty: a task that is marked successful by hand leaves no file either.
         BigQueryHook().delete_table(table_id=places(day)["partition"], not_found_ok=True)
         S3Hook().delete_objects(S3_BUCKET, places(day)["archived"])
 

@@ -11,6 +11,7 @@ from airflow.providers.google.cloud.transfers.gcs_to_bigquery import GCSToBigQue
 from airflow.providers.google.cloud.transfers.local_to_gcs import LocalFilesystemToGCSOperator
 
 from airflow_provider_cian.accounts import list_accounts, sanitize_id
+from airflow_provider_cian.hooks import CianHook
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
 from airflow_provider_cian.schema import bigquery_fields
 
@@ -50,6 +51,8 @@ def list_files(cabinet, collected, run_id=None):
 @task
 def clear_empty_days(cabinet, days, files):
     for day in set(days) - {file["date"] for file in files}:
+        if CianHook(account_id=cabinet).get_builder_reports(day):
+            continue  # Not empty: a task that is marked successful by hand leaves no file either.
         BigQueryHook().delete_table(table_id=partition(cabinet, day), not_found_ok=True)
 
 

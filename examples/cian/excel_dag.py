@@ -22,6 +22,6 @@ with DAG(
         task_id="workbook",
         account_ids="all",
         lookback_days="{{ params.days }}",
-        path="~/cian/reports/cian-{{ dag_run.start_date | ds }}.xlsx",
+        path="~/cian/reports/cian-{{ run_id | replace(':', '') }}.xlsx",
         language="ru",
     )

@@ -90,7 +90,7 @@ def run(request):
     for task in dag.tasks:
         task.retries = 0  # A failure would wait five minutes for its retry.
     when = "logical_date" if "logical_date" in inspect.signature(dag.test).parameters else "execution_date"
-    dag_run = dag.test(run_conf=request["conf"], **{when: datetime.fromisoformat(request["at"])})
+    dag_run = dag.test(run_conf=request["conf"], **request["options"], **{when: datetime.fromisoformat(request["at"])})
     tasks, returned = defaultdict(list), {}
     for ti in dag_run.get_task_instances():
         tasks[ti.task_id].append(ti.state)

@@ -42,11 +42,11 @@ def runner(request, airflow_python, tmp_path_factory):
 
     with (home / "runner.log").open("w") as log, subprocess.Popen(command, env=env, stderr=log, **pipes) as process:
 
-        def run(name, *, days=3, on="2026-03-04", returned=()):
+        def run(name, *, days=3, on="2026-03-04", returned=(), **options):
             connections = {name: value for name, value in os.environ.items() if name.startswith("AIRFLOW_CONN_")}
             at = f"{on}T07:{next(minutes):02}:00+03:00"
             order = {"file": str(EXAMPLES / name), "conf": {"days": days}, "at": at, "returned": returned}
-            print(json.dumps(order | {"env": connections}), file=process.stdin)
+            print(json.dumps(order | {"env": connections, "options": options}), file=process.stdin)
             answer = process.stdout.readline()
             assert answer, (home / "runner.log").read_text()[-3000:]
             return SimpleNamespace(**json.loads(answer))
@@ -98,6 +98,9 @@ def test_bigquery_and_s3(runner, cian, connect, bucket, name):
         skipped = {task.rpartition(".")[2] for task, states in run.tasks.items() if "skipped" in states}
         assert skipped == (set() if days or "v2" in name else {"to_gcs", "to_bigquery", "to_s3"})
         assert not list(runner.home.glob("cian_*/**/*.json"))
+        if len(days) == 1 and "v2" not in name:
+            marked = runner.run(name, days=2, mark_success_pattern=r"(.*\.)?collect")
+            assert (marked.state, marked.bigquery, len(bucket.contents())) == ("success", run.bigquery, archived)
 
     cian.fail(Answer.error(403, "No"), key=DAYS[2])
     assert runner.run(name, days=1).state == "failed"
@@ -116,6 +119,7 @@ def test_postgres(runner, cian, database):
 
 def test_excel(runner, cian):
     path = runner.run("excel_dag.py", returned=["workbook"]).returned["workbook"]
+    assert runner.run("excel_dag.py", on="2026-03-11", returned=["workbook"]).returned["workbook"] != path
     assert Path(path).parent == runner.home / "cian/reports"
     assert openpyxl.load_workbook(path)["Обращения"].max_row == 1 + 2 * 3 * 8
 
