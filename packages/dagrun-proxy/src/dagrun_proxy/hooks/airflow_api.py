@@ -225,12 +225,15 @@ class AirflowApiHook(BaseHook):
         return str(answer.access_token)
 
     def _advice(self, error: HttpError, needs: Sequence[str]) -> str:
-        if error.status == 401 or error.path.endswith(LOGIN_PATH) or "JWT" in error.reason:
-            basic = ", and that the source has basic auth switched on" if self.api_version == "v1" else ""
-            return f". Check the connection's Login and Password, or its Authorization header{basic}"
-        if error.status == 403 and needs:
-            return f". For this, its user needs {', '.join(map(repr, needs))}"
-        return ""
+        is_v1, advice = self.api_version == "v1", ""
+        is_rejected = error.status == 401 or error.path.endswith(LOGIN_PATH) or "JWT" in error.reason
+        if error.status == 403 and needs and not is_rejected:
+            advice += f". For this, its user needs {', '.join(map(repr, needs))}"
+        # Airflow 2.11 answers a wrong password with 403 too.
+        if is_rejected or (is_v1 and error.status == 403):
+            basic = ", and that the source has basic auth switched on" if is_v1 else ""
+            advice += f". Check the connection's Login and Password, or its Authorization header{basic}"
+        return advice
 
 
 def dag_path(dag_id: str) -> str:
