@@ -27,6 +27,7 @@ from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
+from weakref import WeakSet
 
 Record = dict[str, Any]
 
@@ -118,8 +119,7 @@ class CianSandbox:
         self._faults: list[_Fault] = []
         self._arrivals: dict[str, deque[float]] = defaultdict(deque)
         self._lock = threading.Lock()
-        self._server = _Server((host, port), _Handler)
-        self._server.sandbox = self
+        self._server = _Server((host, port), self)
         self.port = self._server.server_port
         self.url = f"http://{host}:{self.port}"
 
@@ -130,6 +130,17 @@ class CianSandbox:
     def __exit__(self, *exc_info: object) -> None:
         self._server.shutdown()
         self._server.server_close()
+
+    def restart(self, downtime: float = 0.0) -> None:
+        """Go down as a crash would, cutting every open connection, and come back on the same port."""
+        self._server.socket.shutdown(socket.SHUT_RDWR)  # Frees the port even if a forked process holds a copy.
+        self.__exit__()
+        for connection in list(self._server.connections):
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        time.sleep(downtime)
+        self._server = _Server(self._server.server_address, self)
+        self.__enter__()
 
     def connection(self, cabinet: str | None = None) -> dict[str, Any]:
         """An Airflow connection, as ``AIRFLOW_CONN_*`` JSON: for one cabinet, or with every cabinet in Extra."""
@@ -272,7 +283,15 @@ def _made_up_record(dice: random.Random, record_id: int, building: int, day: str
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
-    sandbox: CianSandbox
+
+    def __init__(self, address: Any, sandbox: CianSandbox) -> None:
+        super().__init__(address, _Handler)
+        self.sandbox = sandbox
+        self.connections: WeakSet[socket.socket] = WeakSet()
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self.connections.add(request)
+        super().process_request(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):

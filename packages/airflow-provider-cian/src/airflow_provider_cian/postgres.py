@@ -195,8 +195,8 @@ class DayTables:
 
     def _claim(self, cursor: Any, day: dict[str, Any]) -> datetime | None:
         """Lock the day and return its snapshot time. Refuse to replace another cabinet, or to store one twice."""
-        loaded: datetime | None
-        [(conn_id, token_in, loaded)] = self._run(cursor, _LOCK_DAY, day)
+        ledger_row: tuple[str, str, datetime | None] = self._run(cursor, _LOCK_DAY, day)[0]
+        conn_id, token_in, loaded = ledger_row
         if (conn_id, token_in) != (day["conn_id"], day["token_in"]):
             raise AirflowFailException(
                 f"Cabinet {day['account_id']!r} in {self._names['records']} was loaded from connection {conn_id!r}, "
