@@ -46,6 +46,14 @@ def drip(handler):
     handler.close_connection = True
 
 
+def drip_of_nothing(handler):
+    handler.wfile.write(HEAD + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(b"[1]"))
+    for _ in range(500):
+        handler.wfile.write(b"\0")
+        time.sleep(0.02)
+    handler.close_connection = True
+
+
 def garbage(handler):
     handler.wfile.write(b"hunter2\r\n\r\n")
 
@@ -104,6 +112,7 @@ def test_recovers(serve, get, fault):
         (garbage, "not valid HTTP", 30),
         (stall, "timed out", 0.1),
         (drip, "timed out", 0.1),
+        (drip_of_nothing, "timed out", 0.1),
     ],
 )
 def test_a_lasting_fault_is_named(serve, get, fault, cause, timeout):

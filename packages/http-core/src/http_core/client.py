@@ -5,11 +5,11 @@ import json as jsonlib
 import re
 import ssl
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import httpx
 
@@ -136,15 +136,25 @@ class JsonClient:
     def _read(self, response: httpx.Response, method: str, path: str) -> bytes:
         # httpx times each read alone, so a body that drips would never time out.
         deadline = time.monotonic() + self._timeout
-        body = io.BytesIO()  # unlike a join, it hands over its bytes without copying them
-        for chunk in response.iter_bytes():
-            body.write(chunk)
-            if body.tell() > MAX_RESPONSE_BYTES:
-                reason = f"the answer is larger than the limit of {MAX_RESPONSE_BYTES // 2**20} MiB"
-                raise HttpError(method, path, response.status_code, reason)
-            if time.monotonic() > deadline:
-                raise httpx.ReadTimeout("the body is still arriving")
-        return body.getvalue()
+
+        def limited(chunks: Iterable[bytes]) -> Iterator[bytes]:
+            size = 0
+            for chunk in chunks:
+                size += len(chunk)
+                if size > MAX_RESPONSE_BYTES:
+                    reason = f"the answer is larger than the limit of {MAX_RESPONSE_BYTES // 2**20} MiB"
+                    raise HttpError(method, path, response.status_code, reason)
+                if time.monotonic() > deadline:
+                    raise httpx.ReadTimeout("the body is still arriving")
+                yield chunk
+
+        # Both as sent and as unpacked: gzip can carry endless bytes that unpack to nothing.
+        stream = cast(httpx.SyncByteStream, response.stream)
+        sent = httpx.Response(response.status_code, headers=response.headers, content=limited(stream))
+        # Unlike a join, it hands over its bytes without a copy. Closed, it is not kept alive by a traceback.
+        with io.BytesIO() as body:
+            body.writelines(limited(sent.iter_bytes()))
+            return body.getvalue()
 
 
 def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
