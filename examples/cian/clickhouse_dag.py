@@ -29,8 +29,8 @@ def clickhouse(query, data=b""):
 
 
 @task
-def load(files, ti=None, dag_run=None):
-    snapshot_ts = pendulum.instance(dag_run.start_date).in_timezone("UTC").to_datetime_string()
+def load(files, ti=None):
+    snapshot_ts = ti.xcom_pull(task_ids="collect", key="snapshot_ts")  # Clearing a task moves the run's start.
     for table, columns in TABLES.items():
         clickhouse(f"CREATE TABLE IF NOT EXISTS {table} ({columns}) ENGINE = MergeTree ORDER BY (date, snapshot_ts)")
     for table in reversed(TABLES):  # What a failed try left behind would be counted twice.

@@ -20,6 +20,7 @@ from quickstart.processes import wait_until
 MONTH = [f"2026-03-{day:02}" for day in range(1, 31)]
 DAY = MONTH[0]
 NOTHING = {"stale_days": 0, "first_load": 0, "added": 0, "changed": 0, "vanished": 0}
+HISTORY = "calls, calls_ledger, calls_changes"
 CALL = {"id": 7, "date": f"{DAY}T10:00:00", "newbuildingId": 5001}
 
 
@@ -182,13 +183,14 @@ def test_a_refused_row_is_not_quoted_and_the_retry_resumes(cian, database, load)
 
 
 def test_labels(cian, connect, database, load):
-    connect("bare.one", cian.connection("111") | {"login": None})
+    connect("bare.one", cian.connection("222") | {"login": None})
     connect("other", cian.connection("222") | {"login": "111"})
-    load(0, cian_conn_id="bare.one", account_ids=None)
     load(0)
     with pytest.raises(AirflowException, match=r"loaded from connection 'cian_default'.*Login"):
-        load(1, cian_conn_id="other", account_ids=None)
-    assert database.query("SELECT DISTINCT account_id FROM calls ORDER BY 1") == [("111",), ("bare.one",)]
+        load(1, MONTH[:2], cian_conn_id="other", account_ids=None)
+    load(0, cian_conn_id="bare.one", account_ids=None)
+    stored = database.query("SELECT DISTINCT account_id, date::text FROM calls ORDER BY 1")
+    assert stored == [("111", DAY), ("bare.one", DAY)]
 
 
 @pytest.mark.parametrize("cursor", ["", "?cursor=dictcursor", "?cursor=namedtuplecursor"])
@@ -239,20 +241,21 @@ def test_a_lost_connection_stops_the_requests_and_the_retry_finishes(cian, datab
 
 
 @pytest.mark.usefixtures("unpaced")
-@pytest.mark.parametrize(
-    "loss", ["a restored backup", "TRUNCATE calls", "DROP TABLE calls, calls_ledger, calls_changes"]
-)
+@pytest.mark.parametrize("loss", ["a restored backup", f"TRUNCATE {HISTORY}", f"DROP TABLE {HISTORY}"])
 def test_a_retry_loads_again_what_the_database_lost(cian, database, load, loss):
     load(0, MONTH[:3])
-    database.query("CREATE TABLE saved AS TABLE calls; CREATE TABLE saved_ledger AS TABLE calls_ledger")
+    restore = f"TRUNCATE {HISTORY}"
+    for table in HISTORY.split(", "):
+        database.query(f"CREATE TABLE saved_{table} AS TABLE {table}")
+        restore += f"; INSERT INTO {table} OVERRIDING SYSTEM VALUE TABLE saved_{table}"
     cian.revision = 20
     cian.fail(Answer.error(400, "Bad day"), key=MONTH[2])
     with pytest.raises(AirflowException, match="1 of 3"):
         load(1, MONTH[:3])
-    restore = "TRUNCATE calls, calls_ledger; INSERT INTO calls TABLE saved; INSERT INTO calls_ledger TABLE saved_ledger"
     database.query(restore if loss == "a restored backup" else loss)
     load(1, MONTH[:3])
     assert in_table(database) == in_cian(cian, MONTH[:3])
+    assert_the_log_adds_up(database)
 
 
 @pytest.mark.parametrize("table", [" public . calls\n", '"public"."calls"', "cian_day"])
@@ -267,6 +270,10 @@ def test_spellings_of_a_table(database, load, table):
         ("ALTER TABLE calls ALTER billing_price TYPE integer", "needs these columns: billing_price numeric"),
         ("ALTER TABLE calls ALTER tariff_price TYPE numeric(9)", "needs these columns: tariff_price numeric"),
         ("DROP TABLE calls", '"calls" is missing'),
+        ("DROP TABLE calls_changes", '"calls_changes" is missing'),
+        ("TRUNCATE calls", "by hand"),
+        ("TRUNCATE calls_ledger", "by hand"),
+        ("INSERT INTO calls SELECT * FROM calls LIMIT 1", "by hand"),
     ],
 )
 def test_tables_that_would_give_wrong_sums_are_refused(database, load, change, cause):
@@ -276,21 +283,43 @@ def test_tables_that_would_give_wrong_sums_are_refused(database, load, change, c
         load(1)
 
 
-def test_a_new_label_does_not_double_a_cabinet(cian, connect, database, load):
+@pytest.mark.parametrize("change", ["a Login", "a Login and a token", "into Extra", "another connection"])
+def test_a_new_label_does_not_double_a_cabinet(cian, connect, database, load, change):
     connect("cian_default", cian.connection("111") | {"login": None})
     load(0, account_ids=None)
-    connect("cian_default", cian.connection("111"))
+    if change == "a Login and a token":
+        cian.tokens["111"] += "-new"
+    conn_id = "other" if change == "another connection" else "cian_default"
+    connect(conn_id, cian.connection(None if change == "into Extra" else "111"))
+    options = {"cian_conn_id": conn_id, "account_ids": ["111"] if change == "into Extra" else None}
     with pytest.raises(AirflowFailException, match="set account_id to '111' where it is 'cian_default'"):
-        load(1, account_ids=None)
-    for suffix in ("", "_ledger", "_changes", "_buildings"):
+        load(1, MONTH[:2], **options)
+    for suffix in ("", "_ledger", "_changes", "_buildings", "_cabinets"):
         database.query(f"UPDATE calls{suffix} SET account_id = '111' WHERE account_id = 'cian_default'")
-    load(1, account_ids=None)
-    assert (in_table(database), changes(database)) == (in_cian(cian, [DAY]), {})
+    load(1, MONTH[:2], **options)
+    assert (in_table(database), changes(database)) == (in_cian(cian, MONTH[:2]), {})
+
+
+def test_a_token_may_move_and_then_be_replaced(cian, connect, database, load):
+    connect("old", cian.connection("111"))
+    load(0, cian_conn_id="old", account_ids=None)
+    load(1)
+    cian.tokens["111"] += "-new"
+    connect("cian_default", cian.connection())
+    assert load(2, account_ids="all") == NOTHING | {"days": 2, "rows": 16, "first_load": 8}
+    assert in_table(database) == in_cian(cian, [DAY], cian.tokens)
+
+
+def test_a_run_dated_in_the_future_does_not_freeze_its_days(cian, database, load):
+    load(24 * 365 * 50)
+    cian.set_reports("111", DAY, [CALL])
+    assert load(24 * 365 * 40)["stale_days"] == 0
+    assert in_table(database) == in_cian(cian, [DAY])
 
 
 def test_login_and_an_entry_of_extra_are_two_owners(cian, connect, database, load):
     load(0)
     connect("cian_default", cian.connection() | cian.connection("222") | {"login": "111"})
-    with pytest.raises(AirflowFailException, match="with the token in its Extra"):
+    with pytest.raises(AirflowFailException, match="with another token in its Extra"):
         load(1, account_ids=None)
     assert in_table(database) == in_cian(cian, [DAY])

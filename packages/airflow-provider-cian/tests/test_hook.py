@@ -112,6 +112,17 @@ def test_echoed_secrets_stay_out_of_errors(cian, status):
     assert cian.tokens["111"] not in shown
 
 
+@pytest.mark.parametrize("phone", ["900.123.45.67", "%2B7%20%28900%29%20123-45-67"])
+def test_a_phone_in_disguise_stays_out_of_errors(cian, serve, run_day, phone):
+    cian.fail(Answer.error(400, f"Bad {phone}"))
+    serve({"id": f"chat-{phone}", "billingPrice": "much"})
+    for cause in ("Bad", "billingPrice"):
+        with pytest.raises(AirflowException, match=cause) as caught:
+            run_day()
+        assert "[phone]" in str(caught.value)
+        assert "123" not in str(caught.value)
+
+
 def test_the_test_button_tries_every_cabinet(cian, connect):
     connect(**cian.connection() | {"conn_type": "cian"})
     hook = CianHook.get_connection("cian_default").get_hook()

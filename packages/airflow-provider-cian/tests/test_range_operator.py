@@ -106,7 +106,8 @@ def after_a_failed_try(cian, run_range, tmp_path):
     cian.requests.clear()
 
 
-def test_a_retry_fetches_what_is_missing_and_a_clear_everything(after_a_failed_try, cian, run_range, tmp_path):
+def test_a_retry_fetches_what_is_missing_and_a_clear_everything(after_a_failed_try, cian, run_range, context, tmp_path):
+    context["ti"].try_number = 2
     (tmp_path / "333/manual__1/2026-03-05.json").unlink()
     resumed = run_range(account_ids="all")
     assert sorted((r.cabinet, r.key) for r in cian.requests) == [("222", "2026-03-02"), ("333", "2026-03-05")]
@@ -114,13 +115,19 @@ def test_a_retry_fetches_what_is_missing_and_a_clear_everything(after_a_failed_t
     assert cian.count(path=REPORTS) == 2 + 15
 
 
-@pytest.mark.parametrize("change", ["start", "run", "map_index", "layout"])
+@pytest.mark.parametrize("change", ["start", "run", "map_index", "layout", "a try on another host"])
 def test_progress_belongs_to_one_task_instance(after_a_failed_try, cian, run_range, context, change):
+    context["ti"].try_number = 3 if change == "a try on another host" else 2
     context["dag_run"].start_date += timedelta(seconds=change == "start")
     context["run_id"] += "x" * (change == "run")
     context["ti"].map_index += change == "map_index"
     run_range(account_ids="all", add_account_id=change == "layout")
     assert cian.count(path=REPORTS) == 15
+
+
+def test_the_snapshot_time_in_xcom_is_the_one_in_the_files(run_range, context, rows_of):
+    in_files = {row["snapshot_ts"] for day in run_range(add_snapshot_ts=True) for row in rows_of(day)}
+    assert in_files == {context["ti"].pushed["snapshot_ts"]} == {"2026-03-10T01:02:03"}
 
 
 def test_bad_cabinets_do_not_stop_the_others(cian, run_range, tmp_path):

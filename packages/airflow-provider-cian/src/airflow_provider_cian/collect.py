@@ -35,6 +35,7 @@ class DayReport:
     conn_id: str
     account_id: str | None
     label: str | None
+    token_hash: str
     date: str
     rows: int
     batches: Iterator[Batch]
@@ -101,6 +102,7 @@ def collect(
     # Run ids get reused. Without its start, a run could be served the names of an earlier one.
     run_key = start and (dag_id, context["run_id"], start.isoformat())
     task_key = run_key and resume_as and (resume_as, getattr(context.get("ti"), "map_index", -1))
+    try_number = getattr(context.get("ti"), "try_number", 1)
     reader = RecordReader()
     failures: list[_Failure] = []
     jobs: dict[Future[Receipt | _Failure], _Cabinet] = {}
@@ -112,7 +114,7 @@ def collect(
             except AirflowException as error:
                 failures.append(_Failure(hook.label, "every day", error))
                 continue
-            cabinet = _Cabinet(hook, reader, destination, run_key, task_key)
+            cabinet = _Cabinet(hook, reader, destination, run_key, task_key, try_number)
             stack.callback(cabinet.stop)
             jobs |= {cabinet.submit(day): cabinet for day in days}
         for done, job in enumerate(as_completed(jobs), 1):
@@ -146,9 +148,15 @@ class _Cabinet:
     """One cabinet's threads, names and progress."""
 
     def __init__(
-        self, hook: CianHook, reader: RecordReader, destination: Destination, run_key: object, task_key: object
+        self,
+        hook: CianHook,
+        reader: RecordReader,
+        destination: Destination,
+        run_key: object,
+        task_key: object,
+        try_number: int,
     ) -> None:
-        self._hook, self._reader, self._destination = hook, reader, destination
+        self._hook, self._reader, self._destination, self._try_number = hook, reader, destination, try_number
         self._days, self._lookups = ThreadPoolExecutor(DAYS_IN_FLIGHT), ThreadPoolExecutor(DAYS_IN_FLIGHT)
         self._names = Names(hook.get_newbuilding_name, self._lookups, run_key and (hook.token_key, run_key))
         self._progress_key = task_key and (hook.token_key, hook.label, run_key, task_key, destination.key)
@@ -180,10 +188,12 @@ class _Cabinet:
     def _resume(self, day: str) -> Receipt:
         if not self._progress_key:
             return self._deliver(day)
-        receipt: Receipt | None = self.progress(day).get(Receipt)
-        if receipt is None or not self._destination.still_has(receipt):
+        receipt: Receipt | None
+        noted_in, receipt = self.progress(day).get(tuple[int, Receipt]) or (0, None)
+        # A try in between may have run on another host, and delivered the day anew.
+        if receipt is None or noted_in < self._try_number - 1 or not self._destination.still_has(receipt):
             receipt = self._deliver(day)
-            self.progress(day).set(receipt)
+        self.progress(day).set((self._try_number, receipt))
         return receipt
 
     def _deliver(self, day: str) -> Receipt:
@@ -192,7 +202,8 @@ class _Cabinet:
         if self._stopped.is_set():
             raise AirflowException("The task was stopped.")
         account_id = None if hook.account_id is None else hook.label
-        report = DayReport(hook.cian_conn_id, account_id, hook.label, day, len(records), self._batches(day, records))
+        cabinet = (hook.cian_conn_id, account_id, hook.label, hook.token_key[1])
+        report = DayReport(*cabinet, day, len(records), self._batches(day, records))
         return Receipt(hook.label, day, report.rows, self._destination.write(report))
 
     def _batches(self, day: str, records: Sequence[msgspec.Raw]) -> Iterator[Batch]:

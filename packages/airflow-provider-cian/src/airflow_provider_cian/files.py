@@ -45,16 +45,16 @@ class DayFiles:
     ) -> None:
         if output_format == "parquet":
             require_extra("parquet", "pyarrow.parquet")
-        self._snapshot_ts = None
+        self.snapshot_ts = None
         if _checked_flag("add_snapshot_ts", add_snapshot_ts) and output_format != "csv":
             if (start := run_start(context)) is None:
                 raise AirflowFailException("add_snapshot_ts needs dag_run.start_date in the task's context.")
-            self._snapshot_ts = start.strftime("%Y-%m-%dT%H:%M:%S")
+            self.snapshot_ts = start.strftime("%Y-%m-%dT%H:%M:%S")
         self._folder = Folder(base_dir, "base_dir")
         self._run = sanitize_id(context["run_id"])
         self._format = output_format
         add_account_id = _checked_flag("add_account_id", add_account_id)
-        self._fields = layout(add_account_id=add_account_id, add_snapshot_ts=bool(self._snapshot_ts))
+        self._fields = layout(add_account_id=add_account_id, add_snapshot_ts=bool(self.snapshot_ts))
         self.key = (self._folder.url(""), output_format, [field.name for field in self._fields])
 
     def write(self, report: DayReport) -> str | None:
@@ -64,7 +64,7 @@ class DayFiles:
             if report.rows:
                 self._claim(name, report)
                 with self._folder.replacing(name) as out:
-                    WRITERS[self._format](out, self._fields, report.with_constant("snapshot_ts", self._snapshot_ts))
+                    WRITERS[self._format](out, self._fields, report.with_constant("snapshot_ts", self.snapshot_ts))
                 return self._folder.url(name)
             if self._folder.exists(name):
                 self._claim(name, report)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
@@ -22,6 +22,7 @@ MAX_TABLE_BYTES = 63 - len("_buildings")
 # Longer than that, because a temporary table hides a real one of the same name.
 _STAGED = "pg_temp.airflow_provider_cian_staging_table_for_one_cabinet_day"
 
+_HISTORY = ("records", "ledger", "changes")
 _FIELDS = layout(add_account_id=True)
 _COLUMNS = ", ".join(field.name for field in _FIELDS)
 _COMPARED = ", ".join(field.name for field in _FIELDS if field.name != "newbuilding_name")
@@ -34,9 +35,8 @@ _TABLES = {
     ),
     "ledger": (
         """CREATE TABLE {ledger} (
-            account_id text, date date, conn_id text NOT NULL, token_in text NOT NULL, snapshot_ts timestamptz,
-            row_count bigint, PRIMARY KEY (account_id, date))""",
-        "CREATE INDEX ON {ledger} (date)",
+            account_id text, date date, snapshot_ts timestamptz, row_count bigint NOT NULL DEFAULT 0,
+            PRIMARY KEY (account_id, date))""",
     ),
     "changes": (
         """CREATE TABLE {changes} (
@@ -49,24 +49,40 @@ _TABLES = {
         """CREATE TABLE {buildings} (
             account_id text, newbuilding_id bigint, name text NOT NULL, PRIMARY KEY (account_id, newbuilding_id))""",
     ),
+    "cabinets": (
+        """CREATE TABLE {cabinets} (
+            account_id text PRIMARY KEY, conn_id text NOT NULL, token_in text NOT NULL, token_hash text NOT NULL)""",
+    ),
 }
+
+# Two first loads at once would otherwise both create the tables, or both claim a cabinet.
+_ONE_AT_A_TIME = "SELECT pg_advisory_xact_lock(hashtext('airflow-provider-cian'))"
+
+# A cabinet is known by its token, or, once that is replaced, by where the token is kept.
+_CLASHES = """
+SELECT account_id, conn_id, token_in FROM {cabinets}, LATERAL (
+    SELECT token_hash = %(token_hash)s OR (conn_id, token_in) = (%(conn_id)s, %(token_in)s)
+        AND (token_in = 'Password' OR account_id = %(account_id)s) AS same_cabinet) AS known
+WHERE same_cabinet <> (account_id = %(account_id)s)
+"""
+
+_CLAIM = """
+INSERT INTO {cabinets} (account_id, conn_id, token_in, token_hash)
+VALUES (%(account_id)s, %(conn_id)s, %(token_in)s, %(token_hash)s)
+ON CONFLICT (account_id)
+DO UPDATE SET conn_id = excluded.conn_id, token_in = excluded.token_in, token_hash = excluded.token_hash
+"""
 
 # The update changes nothing. It takes the row's lock, and returns what the last holder committed.
 _LOCK_DAY = """
-INSERT INTO {ledger} AS ledger (account_id, date, conn_id, token_in)
-VALUES (%(account_id)s, %(date)s::date, %(conn_id)s, %(token_in)s)
-ON CONFLICT (account_id, date) DO UPDATE SET conn_id = ledger.conn_id
-RETURNING conn_id, token_in, snapshot_ts
+INSERT INTO {ledger} AS ledger (account_id, date) VALUES (%(account_id)s, %(date)s::date)
+ON CONFLICT (account_id, date) DO UPDATE SET row_count = ledger.row_count
+RETURNING snapshot_ts, row_count
 """
 
-_OTHER_LABELS = """
-SELECT account_id FROM {ledger}
-WHERE date = %(date)s::date AND conn_id = %(conn_id)s AND token_in = 'Password' AND account_id <> %(account_id)s
-"""
-
+_COUNT_STORED = f"SELECT count(*) FROM {{records}} WHERE {_THIS_DAY}"
 _STILL_LOADED = f"""
-SELECT 1 FROM {{ledger}} WHERE {_THIS_DAY} AND snapshot_ts >= %(snapshot_ts)s
-    AND row_count = (SELECT count(*) FROM {{records}} WHERE {_THIS_DAY})
+SELECT 1 FROM {{ledger}} WHERE {_THIS_DAY} AND snapshot_ts >= %(snapshot_ts)s AND row_count = ({_COUNT_STORED})
 """
 
 _UNFIT_COLUMNS = """
@@ -136,22 +152,23 @@ class DayTables:
         self._connection, self._names, self._snapshot_ts = connection, names, snapshot_ts
         self._lock = threading.Lock()
         self._conn_id = conn_id
+        self._claimed: set[str] = set()
         self.key = key
 
     def create_missing(self) -> None:
         with self._transaction() as cursor:
-            # Two first loads at once would otherwise both try to create the tables.
-            cursor.execute("SELECT pg_advisory_xact_lock(hashtext('airflow-provider-cian'))")
+            cursor.execute(_ONE_AT_A_TIME)
             missing = []
             for role in _TABLES:
                 # IF NOT EXISTS would need the right to create tables on every run.
                 cursor.execute("SELECT to_regclass(%s) IS NULL", (self._names[role],))
                 if _rows(cursor) == [(True,)]:
                     missing.append(role)
-            if "records" in missing and not {"ledger", "changes"} <= set(missing):
+            lost = [self._names[role] for role in _HISTORY if role in missing]
+            if lost and not {"ledger", "changes"} <= set(missing):
                 raise AirflowFailException(
-                    "{records} is missing, so a load would log every record a second time. "
-                    "Restore it, or drop {ledger} and {changes} too.".format_map(self._names)
+                    f"{lost[0]} is missing, so the change log would no longer add up. "
+                    f"Restore it, or start again by dropping {self._listed(_TABLES)}."
                 )
             for role in missing:
                 for statement in _TABLES[role]:
@@ -170,10 +187,11 @@ class DayTables:
 
     def write(self, report: DayReport) -> dict[str, int]:
         """Return the number of changes by kind, or ``{"stale_days": 1}`` if a newer snapshot is loaded."""
+        label = report.label or report.conn_id
+        if label not in self._claimed:
+            self._claim(label, report)
         day = {
-            "account_id": report.label or report.conn_id,
-            "conn_id": report.conn_id,
-            "token_in": "Password" if report.account_id is None else "Extra",
+            "account_id": label,
             "date": report.date,
             "rows": report.rows,
             "snapshot_ts": self._snapshot_ts,
@@ -181,11 +199,16 @@ class DayTables:
         }
         # Before the transaction, because reading the batches may wait for Cian.
         csv = io.BytesIO()
-        write_csv(csv, _FIELDS, report.with_constant("account_id", day["account_id"]), exact=True)
+        write_csv(csv, _FIELDS, report.with_constant("account_id", label), exact=True)
         with self._transaction() as cursor:
-            loaded = self._claim(cursor, day)
+            [(loaded, rows)] = self._run(cursor, _LOCK_DAY, day)
             if loaded is not None and loaded > self._snapshot_ts:
                 return {"stale_days": 1}
+            if self._run(cursor, _COUNT_STORED, day) != [(rows,)]:
+                raise AirflowFailException(
+                    f"Rows were deleted from {self._names['records']} or added to it by hand, and would be logged as "
+                    f"Cian's changes. Undo that, or delete these days of this cabinet from {self._listed(_HISTORY)}."
+                )
             _stage(cursor, csv)
             day["new_kind"] = "first_load" if loaded is None else "added"
             changes = dict(self._run(cursor, _LOG_CHANGES, day))
@@ -193,23 +216,27 @@ class DayTables:
                 self._run(cursor, statement, day)
         return changes
 
-    def _claim(self, cursor: Any, day: dict[str, Any]) -> datetime | None:
-        """Lock the day and return its snapshot time. Refuse to replace another cabinet, or to store one twice."""
-        ledger_row: tuple[str, str, datetime | None] = self._run(cursor, _LOCK_DAY, day)[0]
-        conn_id, token_in, loaded = ledger_row
-        if (conn_id, token_in) != (day["conn_id"], day["token_in"]):
-            raise AirflowFailException(
-                f"Cabinet {day['account_id']!r} in {self._names['records']} was loaded from connection {conn_id!r}, "
-                f"with the token in its {token_in}. Give this cabinet a Login or account id of its own. If it is "
-                f"the same cabinet, update conn_id and token_in in {self._names['ledger']}."
-            )
-        if token_in == "Password" and (others := self._run(cursor, _OTHER_LABELS, day)):
-            raise AirflowFailException(
-                f"The Login of connection {conn_id!r} has changed, and its days would be stored twice. In "
-                f"{', '.join(self._names.values())}, set account_id to {day['account_id']!r} where it is "
-                f"{others[0][0]!r}. If this is another cabinet, give it a connection of its own."
-            )
-        return loaded
+    def _claim(self, label: str, report: DayReport) -> None:
+        """Refuse to replace another cabinet, or to store one twice."""
+        token_in = "Password" if report.account_id is None else "Extra"
+        owner = {"account_id": label, "conn_id": report.conn_id, "token_in": token_in, "token_hash": report.token_hash}
+        with self._transaction() as cursor:
+            cursor.execute(_ONE_AT_A_TIME)
+            for other, conn_id, kept_in in self._run(cursor, _CLASHES, owner):
+                forget = f"delete the row for {other!r} from {self._names['cabinets']}"
+                raise AirflowFailException(
+                    f"Cabinet {label!r} was loaded from connection {conn_id!r}, with another token in its {kept_in}. "
+                    f"Give this cabinet a Login or account id of its own. If it is the same cabinet, {forget}."
+                    if other == label
+                    else f"This cabinet was loaded as {other!r}, and its days would be stored twice. In "
+                    f"{self._listed(_TABLES)}, set account_id to {label!r} where it is {other!r}. If it is another "
+                    f"cabinet, {forget}."
+                )
+            self._run(cursor, _CLAIM, owner)
+        self._claimed.add(label)
+
+    def _listed(self, roles: Iterable[str]) -> str:
+        return ", ".join(self._names[role] for role in roles)
 
     def _run(self, cursor: Any, statement: str, params: dict[str, Any]) -> list[Any]:
         names = {role: name.replace("%", "%%") for role, name in self._names.items()}

@@ -2,9 +2,9 @@
 
 import re
 
-_PHONE = re.compile(r"\+?\d(?:[\s().\u2010-\u2015\u2212-]{0,4}\d){9,}")
+_PHONE = re.compile(r"\+?\d(?:(?:[\s().\u2010-\u2015\u2212-]|%2[089]){0,4}\d){9,}")
 # These have as many digits as a phone number, and a message needs them.
-_ADDRESS_OR_TIME = re.compile(r"(\d{1,3}\.){3}\d{1,3}|\d{4}-\d\d-\d\d \d\d")
+_ADDRESS_OR_TIME = re.compile(r"([12]?\d?\d\.){3}\d{1,3}|\d{4}-\d\d-\d\d \d\d")
 
 
 def without_phones(text: str) -> str:

@@ -122,7 +122,7 @@ class RecordReader:
             with suppress(ValueError):
                 row.append(_read_value(value, field.kind, read))
                 continue
-            which = f"record {number} (id {row[0]})" if row else f"record {number}"
+            which = f"record {number} (id {_shown(row[0])})" if row else f"record {number}"
             raise ReportError(f"{which}: {field.key!r} " + ("is missing" if value is None else f"is not {expected}"))
         return row
 
@@ -178,3 +178,9 @@ def _strict_decoder(unknown_keys: set[str]) -> Callable[[msgspec.Raw], Any]:
 def _columns(rows: Iterator[Sequence[object]]) -> schema.Batch:
     columns = zip(*rows, strict=False)  # A row may end with skipped keys.
     return {field.name: column for field, column in zip(_FIELDS, columns, strict=False)}
+
+
+def _shown(record_id: object) -> str:
+    """An id that is not a plain number may hold a caller's phone."""
+    text = str(record_id)[:80]
+    return text if text.isdecimal() else without_phones(text)

@@ -96,10 +96,13 @@ class CianBuilderReportsRangeOperator(CianRangeOperator):
         self.add_account_id = add_account_id
 
     def execute(self, context: Mapping[str, Any]) -> list[dict[str, Any]]:
-        receipts = self._collect(self._days(context), _files(self, context), context)
+        days, files = self._days(context), _files(self, context)
+        receipts = self._collect(days, files, context)
         if "ti" in context and self.do_xcom_push:
             empty_days = [{"date": day.date, "account_id": day.label} for day in receipts if not day.rows]
             context["ti"].xcom_push(key="empty_days", value=empty_days)
+            if files.snapshot_ts:
+                context["ti"].xcom_push(key="snapshot_ts", value=files.snapshot_ts)
         return [
             {"date": day.date, "path": day.result, "account_id": day.label, "rows": day.rows}
             for day in receipts

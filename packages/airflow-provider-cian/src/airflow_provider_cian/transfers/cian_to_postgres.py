@@ -39,7 +39,9 @@ class CianToPostgresOperator(CianRangeOperator):
         from airflow.providers.postgres.hooks.postgres import PostgresHook
 
         days, names = self._days(context), table_names(self.table)
-        snapshot_ts = run_start(context) or datetime.now(timezone.utc)
+        now = datetime.now(timezone.utc)
+        # Airflow 2's `dags test` starts a run at the date given, and a future one would outrank every later run.
+        snapshot_ts = min(run_start(context) or now, now)
         with closing(PostgresHook(postgres_conn_id=self.postgres_conn_id).get_conn()) as connection:
             tables = DayTables(
                 connection, names, snapshot_ts, self.cian_conn_id, key=(self.postgres_conn_id, self.table)
@@ -51,4 +53,6 @@ class CianToPostgresOperator(CianRangeOperator):
             counts.update(receipt.result)
         summary = {"days": len(receipts), "rows": sum(receipt.rows for receipt in receipts), **counts}
         self.log.info("Loaded %s: %s", self.table, summary)
+        if counts["stale_days"]:
+            self.log.warning("%d days were left alone: a run that began later has loaded them", counts["stale_days"])
         return summary
