@@ -20,4 +20,5 @@ with DAG("payments_relay", schedule="*/5 * * * *", start_date=datetime(2026, 1, 
             target_conn_id="this_airflow",
             origin="airflow",
             subscriptions=SUBSCRIPTIONS,
+            lookback_seconds=30 * 86400,  # so that each source can supply what the other withdraws
         )

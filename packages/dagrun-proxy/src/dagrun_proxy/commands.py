@@ -100,7 +100,7 @@ def status(collectors: Sequence[Collector], since: datetime, output: TextIO, *, 
         # An empty row would say that upstream has no runs, when it could not be read.
         unread = {problem.alias for problem in problems} - {cell.alias for cell in cells}
         if readable := [alias for alias in collector.aliases if alias not in unread]:
-            draw(console, readable, cells)
+            draw(console, readable, cells, complete=not problems)
         _print_problems(console, problems)
     if as_json:
         print(json.dumps({"collectors": results}, indent=2, default=datetime.isoformat), file=output)
@@ -119,7 +119,10 @@ def _check(collector: Collector, since: datetime) -> tuple[list[Cell], list[Prob
             dag = relay.target.hook.find_dags([collector.dag_id]).get(collector.dag_id) if report.steps else None
             if dag and dag.is_paused:
                 problems.append(Problem("target", dag.dag_id, "the collector DAG is paused."))
-    return [explain(step, paused=alias in report.paused) for (alias, _), step in report.steps.items()], problems
+    # Where the source could not be read, "there is no upstream run" would be a guess.
+    unread = {problem.alias for problem in report.seen.problems}
+    steps = (step for step in report.steps.values() if step.run or step.subscription.alias not in unread)
+    return [explain(step, paused=step.subscription.alias in report.paused) for step in steps], problems
 
 
 def sync(

@@ -71,13 +71,16 @@ class Observer:
     def refresh(self, seen: Observation, since: datetime) -> list[Problem]:
         """Bring the partitions of `seen` up to date. An alias that cannot be read loses them."""
         news = self.observe(dict.fromkeys(seen.runs, ObservationWindow(since, None)))
-        for alias, changed in news.runs.items():
-            known = seen.runs[alias]
-            for date in changed.keys() & known.keys():
-                known[date] = list({run.source_run_id: run for run in known[date] + changed[date]}.values())
-        for problem in news.problems:
+        # Read whole, not merged: a table without run ids gives all of a date's attempts the same one.
+        ranges = [
+            _range_of(self._subscriptions[alias], date, seen.runs[alias][date] + changed[date])
+            for alias, changed in news.runs.items()
+            for date in changed.keys() & seen.runs[alias].keys()
+        ]
+        problems = news.problems + self._reread(seen.runs, ranges)
+        for problem in problems:
             seen.runs.pop(problem.alias, None)
-        return news.problems
+        return problems
 
     def plan(self, observed: Mapping[str, Runs], survey: Span | None = None) -> tuple[list[Step], list[Problem]]:
         """Plan for the observed partitions and their gaps. With `survey`, for all that lie in it as well."""
@@ -87,15 +90,21 @@ class Observer:
         for alias, runs in source.items():
             subscription, proxies = self._subscriptions[alias], target[alias]
             gaps[alias] = find_gaps(subscription, runs, proxies)
-            draft, _ = plan(subscription, runs, proxies, withdraw=self._settings.withdraw)
-            ranges += [_range_of(step, runs) for step in draft if step.action in _NEEDS_REREAD]
-            ranges += [
+            wide = [
                 PartitionRange(subscription, gap.baseline + TICK, gap.observed - TICK, gap.period)
                 for gap in gaps[alias]
             ]
             if survey:
-                ranges.append(PartitionRange(subscription, *survey))
+                wide.append(PartitionRange(subscription, *survey))
                 runs |= {date: [] for date in proxies if date >= survey[0] and date not in runs}
+            draft, _ = plan(subscription, runs, proxies, withdraw=self._settings.withdraw)
+            # A wide range alone may not find a known run again, whose partition would then look absent.
+            replaced = Spans((each.first, each.last) for each in wide)
+            ranges += wide + [
+                _range_of(subscription, step.partition, runs[step.partition], step.proxy)
+                for step in draft
+                if step.action in _NEEDS_REREAD or step.partition in replaced
+            ]
 
         problems = self._reread(source, ranges)
         uncertain = {problem.alias for problem in problems}
@@ -178,12 +187,13 @@ class Observer:
                 seen.runs.pop(alias, None)  # part of an answer may show a gap that is not there
 
 
-def _range_of(step: Step, source: Runs) -> PartitionRange:
-    runs, proxy = source[step.partition], step.proxy
+def _range_of(
+    subscription: Subscription, partition: datetime, runs: Sequence[ExternalRunEvent], proxy: ProxyRun | None = None
+) -> PartitionRange:
     intervals = [(run.data_interval_start, run.data_interval_end) for run in runs]
     dates = [run.logical_date for run in runs]
     if proxy:
         intervals.append(proxy.interval or (None, None))
         dates.append(proxy.source_logical_date)
     longest = max((end - start for start, end in intervals if start and end), default=timedelta(0))
-    return PartitionRange(step.subscription, step.partition, step.partition, longest, tuple(filter(None, dates)))
+    return PartitionRange(subscription, partition, partition, longest, tuple(filter(None, dates)))

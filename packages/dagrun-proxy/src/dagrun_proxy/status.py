@@ -77,7 +77,7 @@ def _status(step: Step, paused: bool) -> tuple[str, str]:
     return ("failed" if run.state == RunState.FAILED else "running"), upstream
 
 
-def draw(console: Console, aliases: Sequence[str], cells: Iterable[Cell]) -> None:
+def draw(console: Console, aliases: Sequence[str], cells: Iterable[Cell], *, complete: bool = True) -> None:
     """Draw the grid, its legend, and the reason for each partition that is not released."""
     rows: dict[str, dict[datetime, Cell]] = {alias: {} for alias in aliases}
     for cell in sorted(cells, key=lambda cell: cell.partition):
@@ -98,7 +98,10 @@ def draw(console: Console, aliases: Sequence[str], cells: Iterable[Cell]) -> Non
         if status in used
     )
     console.print(Columns(legend, padding=(0, 3)))
-    _draw_reasons(console, rows)
+    if (reasons := _reasons(rows)).row_count:
+        console.print("\n[bold]Why sensors wait[/]", reasons)
+    elif complete:
+        console.print("\n[green]Every partition that upstream has run is released.[/]")
 
 
 def _grid(rows: dict[str, dict[datetime, Cell]], alias_width: int, width: int) -> Table:
@@ -113,7 +116,7 @@ def _grid(rows: dict[str, dict[datetime, Cell]], alias_width: int, width: int) -
     return table
 
 
-def _draw_reasons(console: Console, rows: dict[str, dict[datetime, Cell]]) -> None:
+def _reasons(rows: dict[str, dict[datetime, Cell]]) -> Table:
     table = Table(box=None, pad_edge=False, show_header=False)
     for column in ("symbol", "alias", "partition", "reason"):
         table.add_column(overflow="fold", no_wrap=column != "reason")
@@ -126,10 +129,7 @@ def _draw_reasons(console: Console, rows: dict[str, dict[datetime, Cell]]) -> No
             table.add_row("", Text(alias, "bold"), "", Text(f"and {older} older ones: see --json", "dim"))
         if not row:
             table.add_row(_symbol("absent"), Text(alias, "bold"), "", "no run found; try an earlier --since")
-    if table.row_count:
-        console.print("\n[bold]Why sensors wait[/]", table)
-    else:
-        console.print("\n[green]Every partition that upstream has run is released.[/]")
+    return table
 
 
 def _symbol(status: str) -> Text:

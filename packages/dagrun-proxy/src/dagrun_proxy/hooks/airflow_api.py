@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property, partial
+from functools import partial
 from operator import attrgetter
 from typing import Any, Self
 from urllib.parse import quote
@@ -65,13 +65,13 @@ class AirflowApiHook(BaseHook):
                 raise AirflowApiError(f"connection {self.conn_id!r}: {error}") from None
         return self._client
 
-    @cached_property
+    @property
     def api_version(self) -> str:
         """`v1` for Airflow 2, `v2` for Airflow 3."""
         self.get_conn()
         return self._version
 
-    @cached_property
+    @property
     def base_url(self) -> str:
         """The address of the cluster's UI."""
         self.get_conn()
@@ -102,7 +102,7 @@ class AirflowApiHook(BaseHook):
         """
         path = f"/api/{self.api_version}{path}"
         try:
-            return self.get_conn().request(method, path, params=params, json=json, decode=_decoder(into))
+            return _call(self.get_conn(), method, path, into, params=params, json=json)
         except HttpError as error:
             raise AirflowApiError(
                 f"connection {self.conn_id!r}: {error}{self._advice(error, needs)}", error.status
@@ -221,7 +221,7 @@ class AirflowApiHook(BaseHook):
 
     def _log_in(self, username: str, password: str) -> str:
         body = {"username": username, "password": password}
-        answer = self.get_conn().request("POST", LOGIN_PATH, json=body, decode=_decoder(rows.Login))
+        answer = _call(self.get_conn(), "POST", LOGIN_PATH, rows.Login, json=body)
         return str(answer.access_token)
 
     def _advice(self, error: HttpError, needs: Sequence[str]) -> str:
@@ -246,20 +246,20 @@ def _plain(value: object) -> object:
     return sorted(value) if isinstance(value, set | dict) else value
 
 
-def _decoder(into: Any) -> Any:
+def _call(client: JsonClient, method: str, path: str, into: Any, **request: Any) -> Any:
     def decode(body: bytes) -> Any:
         try:
             return msgspec.json.decode(body, type=into)
         except msgspec.ValidationError as error:
-            raise AirflowApiError(f"the server's answer is not Airflow's: {error}") from None
+            raise HttpError(method, path, 200, f"the answer is not Airflow's: {error}") from None
 
-    return decode
+    return client.request(method, path, decode=decode, **request)
 
 
 def _detect_version(client: JsonClient) -> str:
     for version in ("v2", "v1"):
         try:
-            client.request("GET", f"/api/{version}/version", decode=_decoder(rows.Version))
+            _call(client, "GET", f"/api/{version}/version", rows.Version)
         except HttpError as error:
             if error.status in (401, 403):
                 raise ValueError(f"{error}. Set the extra 'api_version' to v1 or v2") from None

@@ -9,7 +9,15 @@ from datetime import UTC, datetime, timedelta
 from dagrun_proxy import values
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.hooks.rows import Run, TaskInstance
-from dagrun_proxy.models import END_OF_TIME, ExternalRunEvent, FetchRunsRequest, Problem, RunState, Subscription
+from dagrun_proxy.models import (
+    END_OF_TIME,
+    ExternalRunEvent,
+    FetchRunsRequest,
+    ObservationWindow,
+    Problem,
+    RunState,
+    Subscription,
+)
 from dagrun_proxy.origins.airflow_runs import EVER, FINISHED_TASK, dag_ids, finished_in, run_events, state_of
 from dagrun_proxy.paging import points
 
@@ -54,7 +62,9 @@ class TaskReader:
             Run(each.dag_id, each.dag_run_id, str(each.state), None) for each in changed if not each.logical_date
         )
         yield from filter(is_touched, run_events(self._hook, self._subscriptions, dateless))
-        yield from self._unknown(set(self._tasks.values()).difference(map(_task_of, changed)))
+        # An instance without a state may be left from before its task was renamed.
+        ran = (_task_of(each) for each in changed if each.state in FINISHED_TASK)
+        yield from self._unknown(set(self._tasks.values()).difference(ran), request.window)
 
     def within(self, runs: Sequence[ExternalRunEvent]) -> Iterator[ExternalRunEvent]:
         """Give each run the state of its subscription's task, taken over all of that task's indexes."""
@@ -84,9 +94,14 @@ class TaskReader:
         followed = set(self._tasks.values())  # the server crosses every DAG with every task
         return [each for each in finished + cleared.read(EVER, self._page_size) if _task_of(each) in followed]
 
-    def _unknown(self, quiet: set[_Task]) -> Iterator[Problem]:
+    def _unknown(self, quiet: set[_Task], window: ObservationWindow) -> Iterator[Problem]:
         """Name the tasks that do not exist. Recent instances vouch for many tasks in one request."""
         now = datetime.now(UTC)
+        runs = self._hook.runs("end_date", dag_ids={dag_id for dag_id, _ in quiet})
+        # A run that ended without its task is what a rename looks like, so older instances prove nothing there.
+        ended = {run.dag_id for run in runs.read([(window.start, window.end or END_OF_TIME)], self._page_size)}
+        doubtful = {task for task in quiet if task[0] in ended}
+        quiet = quiet - doubtful
         for days in (1, 35):
             while len(dags := {dag_id for dag_id, _ in quiet}) > 2:
                 filters = {"dag_ids": dags, "task_ids": {task_id for _, task_id in quiet}, "order_by": None}
@@ -95,6 +110,7 @@ class TaskReader:
                 if quiet.isdisjoint(map(_task_of, recent)):
                     break
                 quiet = quiet.difference(map(_task_of, recent))
+        quiet |= doubtful
         known = {dag_id: self._hook.task_ids(dag_id) for dag_id in {dag_id for dag_id, _ in quiet}}
         for alias, (dag_id, task_id) in self._tasks.items():
             if (dag_id, task_id) in quiet and task_id not in known[dag_id]:

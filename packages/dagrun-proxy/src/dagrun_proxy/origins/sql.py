@@ -21,6 +21,7 @@ from dagrun_proxy.models import (
     PartitionRange,
     Problem,
     RunState,
+    Span,
     Subscription,
 )
 from dagrun_proxy.origins.base import successes
@@ -30,7 +31,7 @@ from dagrun_proxy.origins.sql_query import Condition, Query
 REVOCATION_REACH = timedelta(days=7)
 """A table has no `updated_at`. A row that stops being a success is noticed if it completed this recently."""
 
-_Filter = Callable[[RunState, datetime | None], bool]
+_Filter = Callable[[RunState, Span | None], bool]
 
 
 class SqlOrigin:
@@ -64,11 +65,11 @@ class SqlOrigin:
         def changed(query: Query) -> Condition:
             offset = query.layout.offset
             revoked = query.between(offset, [(start - REVOCATION_REACH, end)]) & query.unsuccessful
-            return query.between(offset, [(start, end)]) | revoked | query.column(offset).is_(None)
+            return query.between(offset, [(start, end)]) | revoked | query.is_empty(offset)
 
-        def is_due(state: RunState, completed: datetime | None) -> bool:
+        def is_due(state: RunState, completed: Span | None) -> bool:
             reach = timedelta(0) if state is RunState.SUCCESS else REVOCATION_REACH
-            return completed is None or start - reach <= completed < end
+            return completed is None or (start - reach <= completed[1] and completed[0] < end)
 
         return self._read(request.subscriptions, changed, is_due, request.page_size)
 
@@ -113,10 +114,15 @@ class SqlOrigin:
             try:
                 with self._engine.connect() as connection:
                     query = Query(connection, layout, list(followers))
+                    stray = None
                     for row in query.rows(where(query), page_size):
-                        for subscription in followers.get(str(row["job_id"]).strip(), ()):
+                        if (job := str(row["job_id"]).strip()) not in followers:
+                            stray = job  # the database may ignore letter case, or read text as a number
+                        for subscription in followers.get(job, ()):
                             if event := self._event(layout, subscription, row, keep):
                                 yield event
+                if stray is not None:
+                    raise ValueError(f"it spells a job {stray!r}; origin_job_id must be spelt the same")
             except (DBAPIError, ValueError) as error:
                 # SQLAlchemy's own text repeats the statement and every parameter.
                 cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
@@ -132,7 +138,7 @@ class SqlOrigin:
 
         run_id = row.get("run_id")
         try:
-            state, completed = RunState(row["state"]), time("offset")
+            state, completed = RunState(row["state"]), layout.offset.span(row["offset"])
             if completed is None and state is RunState.SUCCESS:
                 state = RunState.UNFINISHED
             if not keep(state, completed):
@@ -144,7 +150,7 @@ class SqlOrigin:
                 origin_job_id=subscription.origin_job_id,
                 source_run_id=str(logical_date and logical_date.isoformat() if run_id is None else run_id),
                 logical_date=logical_date,
-                observed_at=completed or BEGINNING_OF_TIME,
+                observed_at=completed[0] if completed else BEGINNING_OF_TIME,
                 data_interval_start=time("data_interval_start"),
                 data_interval_end=time("data_interval_end"),
                 metadata=layout.metadata.mapping(row["metadata"]) if layout.metadata else {},

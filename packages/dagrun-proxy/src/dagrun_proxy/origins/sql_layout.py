@@ -9,7 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from dagrun_proxy import values
-from dagrun_proxy.models import utc
+from dagrun_proxy.models import Span, utc
 
 _TIME_KEYS = ("name", "timezone", "format")
 _COLUMN_KEYS = {
@@ -33,6 +33,11 @@ class Column:
     failure_values: tuple[Any, ...] = ()
 
     def time(self, value: object) -> datetime | None:
+        span = self.span(value)
+        return span[0] if span else None
+
+    def span(self, value: object) -> Span | None:
+        """Return the earliest and the latest moment that a value may stand for."""
         if value is None or value == "":
             return None
         if isinstance(value, int | float | Decimal) and not self.format:
@@ -40,9 +45,14 @@ class Column:
         if not isinstance(value, date):
             value = self._parse(str(value).strip())
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-        if moment.tzinfo is None and self.timezone is None:
+        if moment.tzinfo:
+            return utc(moment), utc(moment)
+        if self.timezone is None:
             raise ValueError(f"column {self.name!r} holds {value} with no time zone; give it a 'timezone'")
-        return utc(moment if moment.tzinfo else moment.replace(tzinfo=self.timezone))
+        # Midnight may be a bare date, and an hour repeats when the clocks go back.
+        latest = datetime.combine(moment, time.max) if moment.time() == time() else moment
+        first = utc(moment.replace(tzinfo=self.timezone))
+        return first, max(first, utc(latest.replace(tzinfo=self.timezone, fold=1)))
 
     def mapping(self, value: object) -> Mapping[str, Any]:
         # Drivers differ in whether they decode JSON, so both modes take both forms.
@@ -56,7 +66,7 @@ class Column:
             if self.format == "%s":
                 return datetime.fromtimestamp(float(text), UTC)
             return datetime.strptime(text, self.format) if self.format else datetime.fromisoformat(text)  # noqa: DTZ007
-        except (ValueError, OverflowError):
+        except (ValueError, OverflowError, OSError):
             expected = repr(self.format) if self.format else "ISO 8601; give it a 'format'"
             raise ValueError(f"column {self.name!r} holds {text!r}, which is not {expected}") from None
 

@@ -49,6 +49,10 @@ class Query:
     def column(self, column: Column) -> Value:
         return self._table.c[column.name]
 
+    def is_empty(self, column: Column) -> Condition:
+        value = self.column(column)
+        return value.is_(None) | (value == "") if isinstance(self._sample(column), str) else value.is_(None)
+
     def rows(self, condition: Condition, page_size: int) -> Iterable[RowMapping]:
         columns = [self.column(column).label(role) for role, column in self._roles.items() if role != "state"]
         select = sa.select(*columns, self.state.label("state"))
@@ -74,6 +78,7 @@ class Query:
         if sample is None:
             return None
         if column.format == "%s":
+            column.time(sample)  # refuses milliseconds, which would match no bounds
             return None if isinstance(sample, str) else (span[0].timestamp(), span[1].timestamp())
         # Whole days, with room for any UTC offset: wall-clock times and their spellings sort only roughly.
         days = (span[0] - timedelta(days=1)).date(), (span[1] + timedelta(days=2)).date()
