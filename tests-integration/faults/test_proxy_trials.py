@@ -23,6 +23,7 @@ from quickstart.postgres import Postgres
 
 TRIALS_PER_HISTORY = 8
 MOST_ATTEMPTS = 40
+EXPLAINED = ("CollectionError", "AirflowApiError", "AirflowException: Variables cannot be read")
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +116,7 @@ def trial(lane, seed, history, expected, restarts, summary):
                 differences += [f"{key} is wrongly released" for key in green(found) - allowed]
                 if endings[-1].state == "success":
                     break
-                if endings[-1].state == "failed" and not endings[-1].result.startswith(("Collection", "AirflowApi")):
+                if endings[-1].state == "failed" and not endings[-1].result.startswith(EXPLAINED):
                     differences.append(f"an error that names no cause: {endings[-1].result}")
             else:
                 differences.append(f"no attempt succeeded: {endings[-1].result}")

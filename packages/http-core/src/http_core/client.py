@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import httpx
 
@@ -134,6 +134,8 @@ class JsonClient:
         raise HttpError(method, path, status, reason)
 
     def _read(self, response: httpx.Response, method: str, path: str) -> bytes:
+        if response.is_stream_consumed:  # by an authentication flow
+            return response.content
         # httpx times each read alone, so a body that drips would never time out.
         deadline = time.monotonic() + self._timeout
 
@@ -149,8 +151,7 @@ class JsonClient:
                 yield chunk
 
         # Both as sent and as unpacked: gzip can carry endless bytes that unpack to nothing.
-        stream = cast(httpx.SyncByteStream, response.stream)
-        sent = httpx.Response(response.status_code, headers=response.headers, content=limited(stream))
+        sent = httpx.Response(response.status_code, headers=response.headers, content=limited(response.iter_raw()))
         # Unlike a join, it hands over its bytes without a copy. Closed, it is not kept alive by a traceback.
         with io.BytesIO() as body:
             body.writelines(limited(sent.iter_bytes()))
