@@ -45,6 +45,7 @@ OLD_AIRFLOW_BOUNDS = {
     "2.9": ["cryptography<47", "universal-pathlib<0.3"],
     "2.11": ["cryptography<47"],
     "3.1": ["cryptography<47", "sqlalchemy<2.1"],
+    "3.1.0": ["structlog<25.5"],
 }
 
 
@@ -184,8 +185,8 @@ def pin(session: nox.Session) -> None:
         groups = ["integration", "types", "lint", "docs", "release"] if version == NEWEST else ["test", "cluster"]
         bounds = [f"apache-airflow=={airflow.release}", *OLD_AIRFLOW_BOUNDS.get(version, [])]
         resolve(f"airflow-{version}", airflow.python, airflow.packages, bounds, *(f"--group={g}" for g in groups))
-    for package, version in ((CIAN, "2.9"), (PROXY, "3.1")):
-        bounds = OLD_AIRFLOW_BOUNDS[version]
+    for package, version, first in ((CIAN, "2.9", "2.9.1"), (PROXY, "3.1", "3.1.0")):
+        bounds = [f"apache-airflow=={first}", *OLD_AIRFLOW_BOUNDS[version], *OLD_AIRFLOW_BOUNDS.get(first, [])]
         resolve(f"lowest-{package}", AIRFLOWS[version].python, [package], bounds, "--resolution=lowest-direct")
 
 
