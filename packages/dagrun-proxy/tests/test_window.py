@@ -50,6 +50,7 @@ def test_the_next_mark(end, used, saved, expected):
         (relativedelta(months=1), 0, 30 * 24),
         (CronTriggerTimetable("0 2 * * *", timezone="Europe/London"), 1, 24),
         (CronTriggerTimetable("0 0 * * *", timezone="Europe/Berlin"), -2, 23),
+        (CronTriggerTimetable("0 * * * *", timezone="Europe/Berlin"), -23, 1),  # the hour before does not exist
         (MultipleCronTriggerTimetable("0 * * * *", "0 */6 * * *", timezone="UTC"), 0, 6),
         (None, 0, None),
     ],
@@ -66,7 +67,7 @@ def test_marks_are_read_as_people_edit_them(monkeypatch):
         monkeypatch.setenv(f"AIRFLOW_VAR_{marks.key.upper()}", json.dumps({"marks": entries}))
         return marks.load()
 
-    assert marks.load() == {}
+    assert load() == {}
     assert load(a="2026-03-30", b=" 2026-03-30 05:00+03:00") == {"a": at(0), "b": at(2)}
     with pytest.raises(ValueError, match=f"the Variable '{marks.key}' must look like .*YESTERDAY"):
         load(a="yesterday")

@@ -58,6 +58,8 @@ def period_before(moment: datetime, timetable: object) -> timedelta | None:
         return moment - utc(moment - delta)
     if expression := setting("expression"):
         local = instance(moment + timedelta(seconds=1)).in_timezone(setting("timezone"))
-        firings = croniter(expression, datetime.fromtimestamp(local.timestamp(), local.tzinfo))
-        return timedelta(seconds=firings.get_prev(float) - firings.get_prev(float))
+        # By the wall clock, because croniter before 6.1 is an hour out after a change of the clocks.
+        firings = croniter(expression, datetime.combine(local.date(), local.time()))
+        last, before = (firings.get_prev(datetime).replace(tzinfo=local.tzinfo) for _ in range(2))
+        return max(utc(last.replace(fold=one)) - utc(before.replace(fold=other)) for one in (0, 1) for other in (0, 1))
     return max(filter(None, (period_before(moment, each) for each in setting("timetables") or ())), default=None)
