@@ -127,7 +127,7 @@ def test_the_metadata_database_holds_no_secret(cluster):
         name: "\n".join(query(cluster.database_url, f'SELECT each::text FROM "{name}" each'))
         for name in set(names) - {"connection", "log"}
     }
-    assert "2026-02-01.json" in tables["xcom"]
+    assert any("2026-02-01.json" in rows for name, rows in tables.items() if name.startswith("xcom"))
     assert "date_from" in tables["rendered_task_instance_fields"]
     assert {name: found for name, rows in tables.items() if (found := leaks(rows))} == {}
 

@@ -142,7 +142,9 @@ class RecordReader:
         with self._lock:
             if key not in self._unknown_keys and len(self._unknown_keys) < MAX_UNKNOWN_KEYS:
                 self._unknown_keys.add(key)
-                log.warning("Cian's records have a key that is not collected: %.80r", without_phones(key))
+                # A key that is not a plain name could hold anything, a token too.
+                shown = repr(without_phones(key)) if re.fullmatch(r"[\w .-]{1,30}", key) else "a long text"
+                log.warning("Cian's records have a key that is not collected: %s", shown)
                 self._decode = _strict_decoder(self._unknown_keys)
 
 

@@ -30,6 +30,7 @@ class JsonClient:
         endpoint: The server.
         headers: Sent with every request, and treated as secrets in errors.
         auth: An httpx authentication flow.
+        secrets: What else to cut from errors, such as the password behind `auth`.
         retry: The retry policy.
         before_attempt: Called before every attempt, retries included. The place to keep a pace.
         explain: Finds the server's message in the parsed JSON of a refusal.
@@ -41,12 +42,14 @@ class JsonClient:
         *,
         headers: Mapping[str, str] | None = None,
         auth: httpx.Auth | None = None,
+        secrets: Iterable[str] = (),
         retry: Retry = Retry(),  # noqa: B008 (immutable)
         before_attempt: Callable[[], None] | None = None,
         explain: Callable[[Any], str | None] = common_message,
     ) -> None:
-        self._headers = dict(headers or {})
-        for name, value in self._headers.items():
+        headers = headers or {}
+        self._secrets = (*secrets, *headers.values())
+        for name, value in headers.items():
             # Left to httpx, the refusal would quote the value.
             if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not re.fullmatch(r"([!-~]+( +[!-~]+)*)?", value):
                 raise ValueError(f"the header {name!r} must be plain ASCII text on one line")
@@ -58,7 +61,7 @@ class JsonClient:
             self._client = httpx.Client(
                 base_url=endpoint.base_url,
                 # gzip alone: one read of it cannot expand far beyond the size limit.
-                headers={"Accept": "application/json", "Accept-Encoding": "gzip", **self._headers},
+                headers={"Accept": "application/json", "Accept-Encoding": "gzip", **headers},
                 auth=auth,
                 verify=_tls_context(endpoint),
                 proxy=endpoint.proxy,
@@ -128,7 +131,7 @@ class JsonClient:
                 return decode(body)
             found = "an HTML page" if body.lstrip().startswith(b"<") else "cut short or malformed"
             raise TransientError(method, path, status, f"the answer is not JSON: it is {found}")
-        reason = describe_refusal(response, body, self._explain, self._headers.values())
+        reason = describe_refusal(response, body, self._explain, self._secrets)
         if status in (408, 429) or response.is_server_error:
             raise TransientError(method, path, status, reason, retry_after=response.headers.get("Retry-After"))
         raise HttpError(method, path, status, reason)

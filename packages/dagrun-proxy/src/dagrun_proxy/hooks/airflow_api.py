@@ -203,7 +203,9 @@ class AirflowApiHook(BaseHook):
         login, password = (conn.login or "").strip(), conn.password or ""
         if bool(login) != bool(password) and not headers:
             raise ValueError("Login and Password go together, and one of them is empty")
-        client = partial(JsonClient, endpoint, headers=headers, retry=self._retry, explain=rows.server_message)
+        client = partial(
+            JsonClient, endpoint, headers=headers, secrets=[password], retry=self._retry, explain=rows.server_message
+        )
 
         if any(asked):
             version = values.choice(asked[0], "the extra 'api_version'", ("v1", "v2", "1", "2"))
