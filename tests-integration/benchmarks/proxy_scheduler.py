@@ -105,7 +105,7 @@ def proxy_task(scratch):
             with stage.requests() as requests[side]:
                 repeat[side] = finish(stage, run_id)
             assert stage.delivered() == expected
-    assert not writes(requests["ours"])
+    assert writes(requests["ours"]) == []
 
     work = "Proxy: 500 new runs, in a task"
     yield Row(work, new["ours"], new["earlier"])

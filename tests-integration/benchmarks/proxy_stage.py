@@ -100,10 +100,14 @@ class Stage(Cluster):
         """Give a list that, after the block, holds the method and path of each public request in the server's log."""
         seen = []
         with self.services["api"].log.open() as log:
+            self._await_log()
             log.read()
             yield seen
-            self.api.get("monitor/health")  # the last request is logged by the time this one is answered
+            self._await_log()
             seen += re.findall(r"method=(\w+) .*?path=(/api/v2/(?!monitor)\S+)", log.read())
+
+    def _await_log(self):
+        self.api.get("monitor/health")  # the request before is logged by the time this one is answered
 
     def run(self, side, job, via=None, **arguments):
         """Measure a job in one side's environment, and add its requests. `via` gives connections a relay's address."""

@@ -128,7 +128,7 @@ def test_the_metadata_database_holds_no_secret(cluster):
         for name in set(names) - {"connection", "log"}
     }
     assert any("2026-02-01.json" in rows for name, rows in tables.items() if name.startswith("xcom"))
-    assert "date_from" in tables["rendered_task_instance_fields"]
+    assert any("date_from" in rows for name, rows in tables.items() if name.startswith(("rtif", "rendered")))
     assert {name: found for name, rows in tables.items() if (found := leaks(rows))} == {}
 
 

@@ -130,7 +130,7 @@ def test_unknown_keys_are_logged_once_by_name(cian, run_range, rows_of, monkeypa
     logged = []
     monkeypatch.setattr(reports.log, "warning", lambda message, key: logged.append(key))
     for day in range(1, 6):
-        cian.set_reports("111", f"2026-03-0{day}", [FULL | {"utmSource": "x", "a b": [1]}] * 3)
+        cian.set_reports("111", f"2026-03-0{day}", [FULL | {"utmSource": "x", "a b": [1], "k" * 40: 1}] * 3)
     results = run_range()
-    assert sorted(logged) == ["a b", "utmSource"]
+    assert sorted(logged) == ["'a b'", "'utmSource'", "a long text"]
     assert {len(row) for result in results for row in rows_of(result)} == {18}

@@ -128,6 +128,12 @@ def test_an_echoed_credential_is_removed_before_the_message_is_cut(client, route
     assert failure(client).reason == "x" * 296 + "***y..."
 
 
+def test_an_echoed_password_is_removed(clock, route):
+    route.respond(401, json={"message": "ann may not use swordfish"})
+    with JsonClient(ENDPOINT, secrets=["swordfish"], retry=clock.retry) as client:
+        assert failure(client).reason == "ann may not use ***"
+
+
 @pytest.mark.parametrize("answer", [[1], "text", 3, {"detail": [{"input": "hunter2"}]}])
 def test_a_refusal_of_any_shape_is_reported(client, route, answer):
     route.respond(400, json=answer)
