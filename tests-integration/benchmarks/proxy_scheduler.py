@@ -119,7 +119,7 @@ def proxy_backlog(scratch):
     """From the start of a collector task that finds 500 new runs until every proxy's task is green.
 
     Meanwhile a bystander DAG, three empty tasks in a row, is triggered every two seconds. The scheduler examines
-    `max_dagruns_per_loop_to_schedule` runs in a loop and then sleeps for up to a second, so ours is measured with
+    `max_dagruns_per_loop_to_schedule` runs in a loop and then sleeps for up to a second, so both are measured with
     Airflow's default of 20, and again with 200. The limit is the time that the scheduler alone takes over 500 runs
     that already exist.
     """
@@ -134,18 +134,16 @@ def proxy_backlog(scratch):
         stage.trigger("bystander", datetime.now(timezone.utc))
         [alone] = bystander_times(stage)
 
-    measured = []
-    for side, per_loop in [("ours", 20), ("earlier", 20), ("ours", 200)]:
-        with scheduler_of(stage, side, paused=False, per_loop=per_loop):
-            measured.append(drain(stage))
-            assert stage.delivered() == expected
-    (ours, ours_runs), (earlier, earlier_runs), (raised, raised_runs) = measured
-
-    work, default = "Proxy: 500 new runs, until all are green", "Airflow's default of 20"
-    yield Row(work, ours, earlier, target=2)
-    yield Row(work, ours, limit, "the scheduler alone")
-    yield Row("Proxy: the same, 200 runs a scheduler loop", raised, ours, default)
-    detail = f"worst {max(ours_runs):.1f} s; against {max(earlier_runs):.1f} s; with no backlog {alone:.1f} s"
-    yield Row("Proxy: a bystander DAG's median run meanwhile", median(ours_runs), median(earlier_runs), detail=detail)
-    work, detail = "Proxy: the bystander, 200 runs a scheduler loop", f"worst {max(raised_runs):.1f} s"
-    yield Row(work, median(raised_runs), median(ours_runs), default, detail=detail)
+    for per_loop in (20, 200):
+        green, bystander = {}, {}
+        for side in SIDES:
+            with scheduler_of(stage, side, paused=False, per_loop=per_loop):
+                green[side], bystander[side] = drain(stage)
+                assert stage.delivered() == expected
+        work = f"Proxy: 500 new runs until all are green, {per_loop} a loop"
+        yield Row(work, *green.values(), target=2 if per_loop == 20 else None)
+        if per_loop == 20:
+            yield Row(work, green["ours"], limit, "the scheduler alone")
+        worst = "; against ".join(f"{max(times):.1f} s" for times in bystander.values())
+        work, detail = f"Proxy: a bystander's median run, {per_loop} a loop", f"worst {worst}; alone {alone:.1f} s"
+        yield Row(work, *map(median, bystander.values()), detail=detail)

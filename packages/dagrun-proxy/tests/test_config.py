@@ -107,6 +107,13 @@ def test_proxies_are_tagged_unpaused_and_unscheduled():
     assert (dag.schedule, dag.start_date, dag.is_paused_upon_creation) == (None, None, False)
 
 
+@pytest.mark.parametrize(("proxies", "active_runs"), [(1, 512), (8, 64), (100, 16)])
+def test_proxies_share_an_allowance_of_active_runs(proxies, active_runs):
+    dags = build_proxy_dags(f"job_{number}" for number in range(proxies))
+
+    assert {dag.max_active_runs for dag in dags.values()} == {active_runs}
+
+
 def test_a_relay_is_a_collector_and_its_proxies():
     dags = build_relay_dags("relay", conn_id="s", target_conn_id="t", subscriptions=iter("ab"), pool="scarce")
 

@@ -12,8 +12,10 @@ from dagrun_proxy.config import SubscriptionLike, parse_subscriptions
 from dagrun_proxy.operators.proxy import DAGRunProxyOperator
 from dagrun_proxy.target import START_DATE_LABEL, TAG
 
-# A proxy run needs no worker, and Airflow's default of 16 makes a backlog crawl.
-_MAX_ACTIVE_PROXY_RUNS = 512
+# A backlog crawls at Airflow's default of 16 active runs for each DAG. But real DAGs take turns with every active
+# run, so the proxies share one allowance, which bounds their wait however long the backlog is.
+_SHARED_ACTIVE_RUNS = 512
+_LEAST_ACTIVE_RUNS = 16
 
 
 def build_proxy_dags(
@@ -39,8 +41,8 @@ def build_proxy_dags(
     if not isinstance(start_date, datetime | None):
         raise ValueError(f"start_date must be a datetime, not {start_date!r}")
     task_id, all_tags = values.text(completion_task_id, "completion_task_id"), {TAG, *_tags(tags)}
-    dags = {}
-    for subscription in parse_subscriptions(subscriptions):
+    parsed, dags = parse_subscriptions(subscriptions), {}
+    for subscription in parsed:
         with DAG(
             subscription.alias,
             description=f"Proxy for {subscription.origin_job_id}.",
@@ -48,7 +50,7 @@ def build_proxy_dags(
             start_date=start_date,
             tags=all_tags,
             is_paused_upon_creation=False,
-            max_active_runs=_MAX_ACTIVE_PROXY_RUNS,
+            max_active_runs=max(_SHARED_ACTIVE_RUNS // len(parsed), _LEAST_ACTIVE_RUNS),
             default_args={"owner": owner},
         ) as dag:
             EmptyOperator(task_id=task_id)

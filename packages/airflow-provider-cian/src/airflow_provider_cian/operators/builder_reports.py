@@ -74,7 +74,8 @@ class CianBuilderReportsRangeOperator(CianRangeOperator):
     Args:
         base_dir: A local folder, ``s3://conn_id@bucket/prefix``, or any ``ObjectStoragePath``. Templated.
         output_format: ``json`` (JSON Lines), ``csv`` or ``parquet``.
-        add_snapshot_ts: Add ``snapshot_ts``, the DAG run's start in UTC, as the last field. CSV ignores it.
+        add_snapshot_ts: Add ``snapshot_ts``, the DAG run's start in UTC, as the last field, and push it to the
+            XCom key of that name. CSV ignores it.
         add_account_id: Add ``account_id``, the cabinet's label, as the second field.
     """
 
