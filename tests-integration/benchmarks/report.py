@@ -23,12 +23,13 @@ def draw(rows, path):
     chart = Figure(figsize=(9, 1 + 0.35 * len(rows)), layout="constrained")
     axes = chart.subplots()
     works = [row.work for row in rows]
-    bars = axes.barh(works, [row.ratio for row in rows], color="#4051b5", height=0.6)
-    axes.bar_label(bars, [f"{figure(row.ratio)}×" for row in rows], padding=6)
+    axes.barh(works, [row.ratio for row in rows], color="#4051b5", height=0.6)
+    for row in rows:
+        axes.text(max(row.ratio, row.target), row.work, f"  {figure(row.ratio)}×", va="center")
     axes.scatter([row.target for row in rows], works, marker="|", s=260, color="#ff9100", label="target")
     axes.set_xlabel("times better than the earlier release")
     axes.invert_yaxis()
-    axes.margins(x=0.1)
+    axes.margins(x=0.15)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="best")
     chart.savefig(path, dpi=110)
