@@ -75,7 +75,8 @@ MUTATIONS = {
         "a further collection writes again",
     ),
     "an old reading is written": ("target.py", "raise StalePlanError", "pass", "lost|wrongly"),
-    "unreadable marks count as missing": ("operators/proxy.py", "store.load_surely()", "store.load()", "lost"),
+    "unreadable marks count as missing": ("marks.py", "self._look_up()", "Variable.get(self.key)", "lost"),
+    "two failed lookups count as missing": ("marks.py", "_LOOKUPS = 5", "_LOOKUPS = 2", "lost"),
 }
 
 

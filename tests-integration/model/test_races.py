@@ -53,6 +53,13 @@ def test_marks_that_cannot_be_read_are_not_taken_for_missing(history, requests):
     history.clean_collection_converges()
 
 
+@pytest.mark.parametrize("lookups", range(1, 5))
+def test_nor_are_marks_whose_lookups_fail_while_others_succeed(history, lookups):
+    history.world.failing_lookups = lookups
+    history.collections_are_skipped_and_resume_in_an_outage(DAYS[1], "success", "variables", requests=0)
+    history.clean_collection_converges()
+
+
 def test_a_collection_that_outlasts_its_reading_still_delivers_everything(history):
     for date in (DAYS[1], DAYS[3]):
         history.source_runs(date, manual=False, verdict="success")

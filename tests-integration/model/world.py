@@ -69,6 +69,7 @@ class World(ExitStack):
 
     Attributes:
         outages: How many of the next requests each of `source`, `target` and `variables` refuses.
+        failing_lookups: How many of the next lookups of marks fail, while other Variables can be read.
         lost_answers: How many of the next writes succeed without an answer.
         on_write: Is told of every write that reaches the target, just before it does.
     """
@@ -80,7 +81,7 @@ class World(ExitStack):
         self.target = MemoryAirflow("v2", lambda: self.now)
         self.variables = {}
         self.outages = {"source": 0, "target": 0, "variables": 0}
-        self.lost_answers = 0
+        self.lost_answers = self.failing_lookups = 0
         self.requests = self.writes = self.bytes_read = 0
         self.on_write = lambda request: None
         self._dice = random.Random(seed)
@@ -141,6 +142,9 @@ class World(ExitStack):
     def _get_variable(self, key, default=None):
         # Airflow reports a lookup that failed as a Variable that is missing.
         value = default if self._is_down("variables") else self.variables.get(key, default)
+        if self.failing_lookups and not key.endswith("_probe"):
+            self.failing_lookups -= 1
+            value = default
         pause()
         return value
 

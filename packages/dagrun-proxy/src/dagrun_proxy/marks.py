@@ -11,6 +11,7 @@ from dagrun_proxy.errors import AirflowException
 from dagrun_proxy.values import parse_time
 
 _PROBE = "dagrun_marks_probe"
+_LOOKUPS = 5
 _EXAMPLE = '{"marks": [{"alias": "orders", "mark": "2026-01-31T00:00:00Z"}]}'
 
 
@@ -25,7 +26,7 @@ class Marks:
         self.key = f"dagrun_marks_{hashlib.sha256(self._task.encode()).hexdigest()[:16]}"
 
     def load(self) -> dict[str, datetime]:
-        stored = Variable.get(self.key, default=None)
+        stored = self._look_up()
         try:
             entries = json.loads(stored)["marks"] if stored else []
             return {entry["alias"].strip(): parse_time(entry["mark"]) for entry in entries}
@@ -35,15 +36,16 @@ class Marks:
                 "Correct it, or delete it to start afresh"
             ) from None
 
-    def load_surely(self) -> dict[str, datetime]:
-        """Airflow reports a failed lookup as a missing Variable, and starting afresh would leave a hole."""
-        if marks := self.load():
-            return marks
-        Variable.set(_PROBE, "ok", "dagrun-proxy reads this back to tell a missing Variable from a failed lookup")
-        if not Variable.get(_PROBE, default=None):
-            raise AirflowException(f"Variables cannot be read just now, so the marks in {self.key!r} are unknown")
-        return self.load()
-
     def save(self, marks: Mapping[str, datetime]) -> None:
         entries = [{"alias": alias, "mark": mark.isoformat()} for alias, mark in sorted(marks.items())]
         Variable.set(self.key, json.dumps({"marks": entries}), f"dagrun-proxy marks of {self._task}")
+
+    def _look_up(self) -> str | None:
+        """Airflow reports a failed lookup as a missing Variable, and starting afresh would leave a hole."""
+        for _ in range(_LOOKUPS):
+            if stored := Variable.get(self.key, default=None):
+                return str(stored)
+            Variable.set(_PROBE, "ok", "dagrun-proxy reads this back to tell a missing Variable from a failed lookup")
+            if not Variable.get(_PROBE, default=None):
+                raise AirflowException(f"Variables cannot be read just now, so the marks in {self.key!r} are unknown")
+        return None

@@ -15,7 +15,6 @@ class Dag(msgspec.Struct):
     is_paused: bool | None = None
     is_stale: bool = False
     is_active: bool | None = True
-    has_import_errors: bool | None = None
     description: str | None = None
     last_parsed_time: str | None = None
     tags: list[Tag] | None = None

@@ -70,7 +70,7 @@ class DAGRunProxyOperator(BaseOperator):
         aliases = [subscription.alias for subscription in self.settings.subscriptions]
         if store := self._marks(context):
             self.log.info("Marks are in the Variable %s", store.key)
-            marks = store.load_surely()
+            marks = store.load()
             if any(alias not in marks for alias in aliases):
                 marks = dict.fromkeys(aliases, coverage.first_mark()) | marks
                 store.save(marks)
