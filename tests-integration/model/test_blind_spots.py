@@ -101,6 +101,11 @@ def test_milliseconds_are_not_taken_for_seconds(world, table):
     assert "column 'done' holds '1773964800000'" in str(tick(world, table_collector(format="%s")))
 
 
+def test_seconds_that_begin_like_a_date_need_a_format_too(world, table):
+    record(table, 1, 1770101500)
+    assert "holds the number 1770101500; give it a 'format'" in str(tick(world, table_collector()))
+
+
 def test_a_job_that_only_the_database_matches_is_named(world, table):
     record(table, 1, world.now, job="ORDERS")
     record(table, 2, world.now)

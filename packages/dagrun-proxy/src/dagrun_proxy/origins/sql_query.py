@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from numbers import Number
 from typing import Any, TypeAlias
 
 import sqlalchemy as sa
@@ -77,8 +78,9 @@ class Query:
             return span
         if sample is None:
             return None
+        if column.format == "%s" or (isinstance(sample, Number) and not column.format):
+            column.time(sample)  # refuses milliseconds and unexplained numbers, which would match no bounds
         if column.format == "%s":
-            column.time(sample)  # refuses milliseconds, which would match no bounds
             return None if isinstance(sample, str) else (span[0].timestamp(), span[1].timestamp())
         # Whole days, with room for any UTC offset: wall-clock times and their spellings sort only roughly.
         days = (span[0] - timedelta(days=1)).date(), (span[1] + timedelta(days=2)).date()
