@@ -31,6 +31,8 @@ def clickhouse(query, data=b""):
 @task
 def load(files, ti=None):
     snapshot_ts = ti.xcom_pull(task_ids="collect", key="snapshot_ts")  # Clearing a task moves the run's start.
+    if not all(Path(file["path"]).exists() for file in files):  # Or the DELETE would lose a snapshot for good.
+        raise FileNotFoundError("This run's files have been cleaned up. Clear `collect` too.")
     for table, columns in TABLES.items():
         clickhouse(f"CREATE TABLE IF NOT EXISTS {table} ({columns}) ENGINE = MergeTree ORDER BY (date, snapshot_ts)")
     for table in reversed(TABLES):  # What a failed try left behind would be counted twice.

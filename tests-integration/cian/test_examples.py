@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import runpy
 import subprocess
 import sys
 import threading
@@ -153,6 +154,11 @@ def test_clickhouse_over_two_overlapping_runs(runner, cian, clickhouse):
     cian.set_reports("111", DAYS[1], [call | {"billingPrice": 70.5}, call | {"id": "b"}])
     cian.set_reports("222", DAYS[1], [])
     assert runner.run("clickhouse_dag.py", days=2).state == "success"
+    # As when `load` is cleared after the files were cleaned up.
+    [newest] = clickhouse("SELECT max(snapshot_ts) AS ts FROM cian_snapshots")
+    load = runpy.run_path(EXAMPLES / "clickhouse_dag.py")["load"].function
+    with pytest.raises(FileNotFoundError):
+        load([{"path": runner.home / "gone"}], SimpleNamespace(xcom_pull=lambda **_: newest["ts"]))
 
     latest = clickhouse((EXAMPLES / "sql/latest_snapshot.sql").read_text())
     assert sorted((row["account_id"], row["date"], row["id"], row["billing_price"]) for row in latest) == sorted(
