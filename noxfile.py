@@ -19,7 +19,7 @@ nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "unit", "integration"]
 
 PACKAGES = (CIAN, PROXY)
-INTEGRATION_TESTS = {CIAN: "tests-integration/cian", PROXY: "tests-integration/proxy"}
+INTEGRATION_TESTS = {CIAN: ["cian", "faults/test_cian_*"], PROXY: ["proxy", "model", "faults/test_proxy_*"]}
 DIST = ROOT / "dist"
 
 
@@ -157,7 +157,9 @@ def release(session: nox.Session) -> None:
     for case in MATRIX:
         if case.package in wheels:
             test_wheel(session, case, wheels[case.package])
-    session.run(development() / "pytest", *(INTEGRATION_TESTS[package] for package in packages))
+    patterns = [f"tests-integration/{pattern}" for package in packages for pattern in INTEGRATION_TESTS[package]]
+    paths = [path for pattern in patterns for path in sorted(ROOT.glob(pattern))]
+    session.run(development() / "pytest", *paths, env={"CI": "true"})  # so that a missing program skips nothing
     if options.upload:
         session.run("uv", "publish", *([f"--publish-url={options.publish_url}"] if options.publish_url else []))
     else:

@@ -78,7 +78,8 @@ def test_refusals(release, clone, index):
 
 @pytest.mark.full
 def test_one_failing_package_stops_both(release, clone, index):
-    commit(clone, f"packages/{CIAN}/tests/test_broken.py", "raise RuntimeError('planted')\n")
+    # The package that is tested last, so the other has passed by then.
+    commit(clone, f"packages/{PROXY}/tests/test_broken.py", "raise RuntimeError('planted')\n")
     assert "planted" in release("--upload", succeeds=False)
     assert index.files() == []
 
@@ -86,7 +87,7 @@ def test_one_failing_package_stops_both(release, clone, index):
 @pytest.mark.full
 def test_publish_one_then_the_other(release, clone, index, install):
     # Three releases follow. One file of integration tests for each package keeps them short.
-    for tests in (clone / "tests-integration").glob("[cp]*/test_*.py"):
+    for tests in (clone / "tests-integration").glob("*/test_*.py"):
         if tests.name not in ("test_postgres.py", "test_sql_origins.py"):
             tests.unlink()
     subprocess.run(["git", "commit", "-qam", "shorten"], cwd=clone, check=True)
