@@ -72,6 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
     def handle(self):
         self.upstream = http.client.HTTPConnection(self.server.upstream)
         self.last_used = 0
+        time.sleep(self.server.latency)  # opening a connection takes a round trip too
         # If either side goes away, the other sees its connection close.
         with closing(self.upstream), suppress(OSError, http.client.HTTPException):
             super().handle()

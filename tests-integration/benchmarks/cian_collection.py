@@ -27,8 +27,14 @@ def cian_month(scratch):
         time.sleep(1)  # or its last requests would count against our rate
         one, five = month_of(["111"]), month_of("all")
         by_day = run(python_of("ours"), sandbox, scratch, ONE_DAY, day_tasks("ours", scratch, DAYS))
+        served = [
+            (cabinet, str(each["id"]))
+            for cabinet in sandbox.tokens
+            for day in DAYS
+            for each in sandbox.reports(cabinet, day)
+        ]
     assert records_in(paths_of(one)) == records_in(paths_of(by_day)) == records_in(paths_of(earlier))
-    assert len(paths_of(five)) == 5 * len(DAYS)
+    assert sorted((record["account_id"], str(record["id"])) for record in records_in(paths_of(five))) == sorted(served)
     assert one["throttled"] == five["throttled"] == by_day["throttled"] == 0
 
     yield against_earlier("Cian: 30 days, range operator", one, earlier, target=15)

@@ -1,5 +1,7 @@
 """Collections by `execute()`, beside the earlier release and beside a bare client that shows the server's limit."""
 
+from functools import partial
+
 from loopback import Relay
 
 from benchmarks.harness import Row, against_earlier, benchmark, best, cost
@@ -11,7 +13,8 @@ from dagrun_proxy.config import DEFAULT_PAGE_SIZE
 def proxy_new_runs(scratch):
     """20 aliases with 20 new runs each, through a relay that holds every request for 40 ms.
 
-    The limit is our own creates, replayed by a bare client over eight connections.
+    The limit is our own creates, replayed by a bare client over eight connections. They are sent once more with only
+    an id and a date, to show what the conf, the note and the interval cost the server.
     """
     stage, measured, delivered = shared_stage(), {}, {}
     with Relay(stage.url, latency=0.04) as relay:
@@ -22,12 +25,16 @@ def proxy_new_runs(scratch):
             if side == "ours":
                 sent = creates(relay)
         stage.reset(jobs=20, each=20)
+        stripped = [(path, {key: body[key] for key in ("dag_run_id", "logical_date")}) for path, body in sent]
+        empty = stage.post(stripped, scratch, via, connections=8)
+        stage.reset(jobs=20, each=20)
         bare = stage.post(sent, scratch, via, connections=8)
     assert delivered["ours"] == delivered["earlier"] == stage.delivered()
     assert len(delivered["ours"]) == 400
     work = "Proxy: 400 new runs, 40 ms away"
     yield against_earlier(work, *measured.values(), target=5)
     yield Row(work, measured["ours"]["seconds"], bare["seconds"], "bare creates")
+    yield Row(work, measured["ours"]["seconds"], empty["seconds"], "bare creates of empty runs")
 
 
 @benchmark
@@ -36,7 +43,7 @@ def proxy_repeat(scratch):
     stage = shared_stage()
     stage.reset(jobs=20, each=25)
     stage.collect("ours", 20)
-    ours, earlier = best(lambda: stage.collect("ours", 20)), stage.collect("earlier", 20)
+    ours, earlier = (best(partial(stage.collect, side, 20)) for side in SIDES)
     assert ours["result"]["already_exists"] == earlier["result"]["already_exists"] == len(stage.delivered()) == 500
     assert not writes(ours["requests"])
     lists = [

@@ -1,13 +1,11 @@
 """What a package adds to importing Airflow and to parsing a DAG file. Each figure is the best of a few processes."""
 
-from operator import itemgetter
-
-from benchmarks.harness import run_job
+from benchmarks.harness import best, run_job
 
 
 def best_of(python, scratch, repeats, **arguments):
     env = {"AIRFLOW_HOME": str(scratch), "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
-    return min((run_job(python, "startup", env, **arguments) for _ in range(repeats)), key=itemgetter("cpu"))
+    return best(lambda: run_job(python, "startup", env, **arguments), repeats, by="cpu")
 
 
 def import_cost(python, module, scratch, repeats=3):
