@@ -180,7 +180,7 @@ class _Cabinet:
         try:
             return _Failure(self._hook.label, day, self._refusal) if self._refusal else self._resume(day)
         except Exception as error:
-            failure = _Failure(self._hook.label, day, _safe_copy(error, day))
+            failure = _Failure(self._hook.label, day, _safe_copy(error, self._hook.who, day))
             if isinstance(error, CianAuthError | DestinationClosedError):
                 self._refusal = failure.error
             return failure
@@ -213,14 +213,14 @@ class _Cabinet:
             yield batch | {"newbuilding_name": names, "date": [day] * size, "account_id": [self._hook.label] * size}
 
 
-def _safe_copy(error: Exception, day: str) -> AirflowException:
+def _safe_copy(error: Exception, who: str, day: str) -> AirflowException:
     """Drop the traceback, which keeps the day's records alive, and whatever a library may quote from them."""
     if isinstance(error, AirflowException):
         return type(error)(str(error))
     if isinstance(error, ReportError):
-        return AirflowException(f"Cian's answer for {day} cannot be read: {error}.")
+        return AirflowException(f"{who}: Cian's answer for {day} cannot be read: {error}.")
     first_line = str(error).partition("\n")[0]
-    return AirflowException(f"{type(error).__name__}: {without_phones(first_line)}")
+    return AirflowException(f"{who}: {type(error).__name__}: {without_phones(first_line)}")
 
 
 def _summary(failures: Sequence[_Failure], failed: int, total: int) -> AirflowException:

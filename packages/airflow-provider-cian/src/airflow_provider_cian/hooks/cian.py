@@ -174,9 +174,9 @@ class CianHook(BaseHook):
         try:
             return self.get_conn().request("GET", path, params=params, decode=decode)
         except ValueError as error:
-            raise AirflowFailException(f"{self._who()}: {error}.") from None
+            raise AirflowFailException(f"{self.who}: {error}.") from None
         except HttpError as error:
-            message = f"{self._who()}: {without_phones(str(error))}"
+            message = f"{self.who}: {without_phones(str(error))}"
             if error.status in (401, 403):
                 raise CianAuthError(f"{message}. Check this cabinet's token.") from None
             raise (CianNotFoundError if error.status in not_found else AirflowException)(message) from None
@@ -190,9 +190,11 @@ class CianHook(BaseHook):
     def _unexpected(self, answer: object, expected: str) -> AirflowException:
         said = _explain(self._token, answer)
         reason = f": {' '.join(said.split()):.300}" if said else "."
-        return AirflowException(f"{self._who()}: Cian's answer has no {expected}{reason}")
+        return AirflowException(f"{self.who}: Cian's answer has no {expected}{reason}")
 
-    def _who(self) -> str:
+    @property
+    def who(self) -> str:
+        """How a message names this connection and cabinet."""
         return f"Connection {self.cian_conn_id!r}" + (f", cabinet {self.label!r}" if self.label else "")
 
 
