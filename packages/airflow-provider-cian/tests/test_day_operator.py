@@ -76,6 +76,15 @@ def test_a_good_file_survives_a_failed_retry(cian, serve, run_day):
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == {path: good}
 
 
+def test_a_bad_record_and_a_failed_write_name_the_cabinet(serve, run_day, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(AirflowException, match=r"^Connection 'cian_default', cabinet '111': \w+Error"):
+        run_day(base_dir=str(tmp_path / "file"))
+    serve({"date": "never"})
+    with pytest.raises(AirflowException, match=r"^Connection 'cian_default', cabinet '111': .* cannot be read"):
+        run_day()
+
+
 def test_a_retry_clears_up_after_a_kill(run_day, tmp_path):
     path = Path(run_day()["path"])
     path.with_name(f".{path.name}.0badf00d.tmp").write_text("half")
