@@ -58,9 +58,13 @@ def start_clusters(stack: ExitStack, sandbox: CianSandbox) -> tuple[Cluster, Clu
 
 def first_run(cluster: Cluster, dag_id: str) -> dict[str, Any]:
     """Wait for a DAG's first run, which must succeed."""
-    path = f"dags/{dag_id}/dagRuns"
-    runs = cluster.wait(lambda: cluster.api.get(path).json().get("dag_runs"), f"a run of {dag_id}")
-    return finished_run(cluster, dag_id, runs[0]["dag_run_id"])
+
+    def runs() -> Any:
+        for error in cluster.api.get("importErrors").json().get("import_errors", []):
+            raise RuntimeError(f"{error['filename']} cannot be imported:\n{error['stack_trace']}")
+        return cluster.api.get(f"dags/{dag_id}/dagRuns").json().get("dag_runs")
+
+    return finished_run(cluster, dag_id, cluster.wait(runs, f"a run of {dag_id}")[0]["dag_run_id"])
 
 
 def finished_run(cluster: Cluster, dag_id: str, run_id: str) -> dict[str, Any]:
