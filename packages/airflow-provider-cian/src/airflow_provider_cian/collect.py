@@ -228,7 +228,7 @@ def _summary(failures: Sequence[_Failure], failed: int, total: int) -> AirflowEx
     for failure in failures:
         days_by_cause.setdefault((failure.label, str(failure.error)), []).append(failure.day)
     lines = [
-        f"- {f'cabinet {label}, ' if label else ''}{_shortened(days, ', ')}: {cause}"
+        f"- {f'cabinet {label}: ' if label else ''}{cause}\n  on {_shortened(days, ', ')}"
         for (label, cause), days in days_by_cause.items()
     ]
     hopeless = all(isinstance(failure.error, AirflowFailException) for failure in failures)

@@ -264,7 +264,8 @@ def _detect_version(client: JsonClient) -> str:
             _call(client, "GET", f"/api/{version}/version", rows.Version)
         except HttpError as error:
             if error.status in (401, 403):
-                raise ValueError(f"{error}. Set the extra 'api_version' to v1 or v2") from None
+                advice = "Check that Host is Airflow's. If a gateway hides /version, set 'api_version' to v1 or v2"
+                raise ValueError(f"{error}. {advice}") from None
             if error.status != 404:
                 raise
         else:
