@@ -173,7 +173,7 @@ def test_a_kill_in_mid_load_leaves_the_old_day(cian, database, load):
 def test_a_refused_row_is_not_quoted_and_the_retry_resumes(cian, database, load):
     load(0, MONTH[5:6])
     database.query(f"ALTER TABLE calls ADD CONSTRAINT picky CHECK (date <> '{DAY}')")
-    with pytest.raises(AirflowException, match=f"1 of 3 .*\n.*{DAY}.*picky") as caught:
+    with pytest.raises(AirflowException, match=f"1 of 3 .*\n- .*cabinet '111': .*picky.*\n  on {DAY}$") as caught:
         load(1, MONTH[:3])
     assert "7000" not in str(caught.value)
     database.query("ALTER TABLE calls DROP CONSTRAINT picky")

@@ -99,7 +99,8 @@ def test_lookback_ends_the_day_before_in_moscow(run_range, context, kind):
 @pytest.fixture
 def after_a_failed_try(cian, run_range, tmp_path):
     cian.fail("500", times=4, cabinet="222", key="2026-03-02")
-    with pytest.raises(AirflowException, match=r"1 of 15 .*\n- cabinet 222: .*500.*\n  on 2026-03-02$") as caught:
+    summary = r"1 of 15 .*\n- Connection '\w+', cabinet '222': .*500.*\n  on 2026-03-02$"
+    with pytest.raises(AirflowException, match=summary) as caught:
         run_range(account_ids="all")
     assert not isinstance(caught.value, AirflowFailException)
     assert len(list(tmp_path.rglob("*.json"))) == 14

@@ -143,6 +143,12 @@ class _Failure:
     day: str
     error: AirflowException
 
+    @property
+    def cause(self) -> str:
+        """The error's text, naming the cabinet once."""
+        text, cabinet = str(self.error), f"cabinet {self.label!r}"
+        return f"{cabinet}: {text}" if self.label and cabinet not in text else text
+
 
 class _Cabinet:
     """One cabinet's threads, names and progress."""
@@ -224,13 +230,10 @@ def _safe_copy(error: Exception, who: str, day: str) -> AirflowException:
 
 
 def _summary(failures: Sequence[_Failure], failed: int, total: int) -> AirflowException:
-    days_by_cause: dict[tuple[str | None, str], list[str]] = {}
+    days_by_cause: dict[str, list[str]] = {}
     for failure in failures:
-        days_by_cause.setdefault((failure.label, str(failure.error)), []).append(failure.day)
-    lines = [
-        f"- {f'cabinet {label}: ' if label else ''}{cause}\n  on {_shortened(days, ', ')}"
-        for (label, cause), days in days_by_cause.items()
-    ]
+        days_by_cause.setdefault(failure.cause, []).append(failure.day)
+    lines = [f"- {cause}\n  on {_shortened(days, ', ')}" for cause, days in days_by_cause.items()]
     hopeless = all(isinstance(failure.error, AirflowFailException) for failure in failures)
     message = f"{failed} of {total} cabinet-days failed:\n" + _shortened(lines, "\n")
     return AirflowFailException(message) if hopeless else AirflowException(message)
