@@ -5,7 +5,8 @@ import httpx
 import pytest
 
 import http_core
-from http_core import Endpoint, HttpError, JsonClient, Retry
+from http_core import Endpoint, HttpError, Retry
+from http_core.client import JsonClient
 
 ENDPOINT = Endpoint("http://api.test/prefix")
 OK = httpx.Response(200, json={"ok": True})
@@ -29,7 +30,15 @@ def failure(client):
 
 
 def test_exported_names():
-    assert sorted(http_core.__all__) == ["Endpoint", "HttpError", "JsonClient", "Retry", "endpoint_from"]
+    assert sorted(http_core.__all__) == [
+        "Endpoint",
+        "HttpError",
+        "Retry",
+        "endpoint_from",
+        "parse_flag",
+        "read_extra",
+        "server_message",
+    ]
 
 
 def test_parameters_stay_text(client, route):
@@ -138,6 +147,22 @@ def test_an_echoed_password_is_removed(clock, route):
 def test_a_refusal_of_any_shape_is_reported(client, route, answer):
     route.respond(400, json=answer)
     assert failure(client).reason == "Bad Request"
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ({"detail": "No such DAG", "title": "Not Found"}, "No such DAG"),
+        ({"detail": None, "title": "Not Found"}, "Not Found"),
+        ({"detail": {"reason": "It exists", "message": "See the log", "statement": "INSERT"}}, "It exists"),
+        ({"detail": [{"loc": ["body", "otp"], "msg": "Required", "input": "hunter2"}]}, "body.otp: Required"),
+        ({"result": {"message": "Bad", "errors": [{"message": "Bad"}, {"message": "No date"}]}}, "Bad; No date"),
+        ({"errors": ["Try later"]}, "Try later"),
+    ],
+)
+def test_the_servers_message_is_found_in_the_usual_shapes(client, route, answer, reason):
+    route.respond(400, json=answer)
+    assert failure(client).reason == reason
 
 
 def test_errors_survive_pickling(client, route):

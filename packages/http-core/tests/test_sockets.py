@@ -13,7 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import trustme
 
-from http_core import Endpoint, HttpError, JsonClient, client
+from http_core import Endpoint, HttpError, client
+from http_core.client import JsonClient
 
 HEAD = b"HTTP/1.1 200 OK\r\n"
 

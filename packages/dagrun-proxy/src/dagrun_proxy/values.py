@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from dagrun_proxy._http import parse_flag
 from dagrun_proxy.models import BEGINNING_OF_TIME, END_OF_TIME, utc
-
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def text(value: object, name: str) -> str:
@@ -28,10 +27,10 @@ def choice(value: object, name: str, allowed: Collection[str]) -> str:
 
 
 def flag(value: object, name: str) -> bool:
-    try:
-        return _FLAGS[str(value).strip().lower()]
-    except KeyError:
-        raise ValueError(f"{name} must be true or false, not {value!r}") from None
+    meaning = parse_flag(value)
+    if meaning is None:
+        raise ValueError(f"{name} must be true or false, not {value!r}")
+    return meaning
 
 
 def whole_number(value: object, name: str, least: int, most: int = 10**9) -> int:

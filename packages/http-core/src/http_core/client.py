@@ -15,7 +15,8 @@ import httpx
 
 from .endpoint import Endpoint
 from .errors import HttpError, TransientError
-from .explain import common_message, describe_refusal, describe_transport_error
+from .explain import describe_refusal, describe_transport_error, fit_for_log
+from .messages import server_message
 from .retry import Retry
 
 Self = TypeVar("Self", bound="JsonClient")
@@ -33,7 +34,7 @@ class JsonClient:
         secrets: What else to cut from errors, such as the password behind `auth`.
         retry: The retry policy.
         before_attempt: Called before every attempt, retries included. The place to keep a pace.
-        explain: Finds the server's message in the parsed JSON of a refusal.
+        redact: Removes from a server's message whatever else must not be logged.
     """
 
     def __init__(
@@ -45,7 +46,7 @@ class JsonClient:
         secrets: Iterable[str] = (),
         retry: Retry = Retry(),  # noqa: B008 (immutable)
         before_attempt: Callable[[], None] | None = None,
-        explain: Callable[[Any], str | None] = common_message,
+        redact: Callable[[str], str] = str,
     ) -> None:
         headers = headers or {}
         self._secrets = (*secrets, *headers.values())
@@ -56,7 +57,7 @@ class JsonClient:
         self._timeout = endpoint.timeout
         self._retry = retry
         self._before_attempt = before_attempt
-        self._explain = explain
+        self._redact = redact
         try:
             self._client = httpx.Client(
                 base_url=endpoint.base_url,
@@ -102,6 +103,13 @@ class JsonClient:
             raise ValueError("the path must be relative to the connection's Host, not a full URL")
         return self._retry.run(lambda: self._attempt(method, path, params, json, decode))
 
+    def message_in(self, answer: object) -> str | None:
+        """Return the server's message, fit for a log, from an answer that reports an error under status 200."""
+        message = server_message(answer)
+        if message is None:
+            return None
+        return fit_for_log(message, self._secrets, self._redact)
+
     def _attempt(
         self,
         method: str,
@@ -131,7 +139,8 @@ class JsonClient:
                 return decode(body)
             found = "an HTML page" if body.lstrip().startswith(b"<") else "cut short or malformed"
             raise TransientError(method, path, status, f"the answer is not JSON: it is {found}")
-        reason = describe_refusal(response, body, self._explain, self._secrets)
+        secrets = (*self._secrets, response.request.headers.get("Authorization", ""))
+        reason = fit_for_log(describe_refusal(response, body), secrets, self._redact)
         if status in (408, 429) or response.is_server_error:
             raise TransientError(method, path, status, reason, retry_after=response.headers.get("Retry-After"))
         raise HttpError(method, path, status, reason)

@@ -1,19 +1,20 @@
 """Where a connection points, and how to get there."""
 
-import json
 import os
 import re
 from dataclasses import dataclass, field
 from typing import Any, Protocol
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
+
+from .extra import HasExtra, read_extra
+from .flags import parse_flag
 
 SCHEMES = ("http", "https")
 DEFAULT_TIMEOUT_SECONDS = 60.0
 _SETTINGS = {"verify", "verify_ssl", "cert", "proxy", "proxies", "timeout", "trust_env"}
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-class Connection(Protocol):
+class Connection(HasExtra, Protocol):
     """The parts of an Airflow connection that locate a server."""
 
     @property
@@ -24,10 +25,6 @@ class Connection(Protocol):
     def schema(self) -> str | None: ...
     @property
     def port(self) -> int | None: ...
-    @property
-    def extra(self) -> str | None: ...
-    @property
-    def extra_dejson(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -49,20 +46,15 @@ class Endpoint:
 def endpoint_from(conn: Connection, *, default_scheme: str = "http", default_host: str = "") -> Endpoint:
     """Read a connection as people fill it in, or raise a ``ValueError`` that names the field at fault."""
     base_url = _base_url(conn, default_scheme, default_host)
-    extras = _extras(conn)
+    extras = read_extra(conn)
     given = {_plain(key): value for key, value in extras.items() if value not in (None, "")}
-    verify = given.get("verify", given.get("verify_ssl", True))
-    trust_env = _FLAGS.get(_plain(given.get("trust_env", True)))
+    trust_env = parse_flag(given.get("trust_env", True))
     if trust_env is None:
         raise ValueError("the extra 'trust_env' must be true or false")
-    verify = _FLAGS.get(_plain(verify), str(verify).strip())
-    if verify is True and trust_env:
-        verify = os.environ.get("REQUESTS_CA_BUNDLE") or True  # where Airflow's other HTTP hooks look
-    cert = given.get("cert", [])
     return Endpoint(
         base_url=base_url,
-        verify=verify,
-        cert=tuple(str(path).strip() for path in (cert if isinstance(cert, list) else [cert])),
+        verify=_verify(given.get("verify", given.get("verify_ssl", True)), trust_env),
+        cert=_cert(given.get("cert", [])),
         proxy=_proxy(given.get("proxy", given.get("proxies")), base_url),
         timeout=_timeout(given.get("timeout", DEFAULT_TIMEOUT_SECONDS)),
         trust_env=trust_env,
@@ -74,16 +66,18 @@ def _plain(value: object) -> str:
     return str(value).strip().lower()
 
 
-def _extras(conn: Connection) -> dict[str, Any]:
-    # Airflow reads a broken Extra as an empty one, which would drop its settings without a word.
-    try:
-        extras = json.loads((conn.extra or "").strip() or "{}")
-    except json.JSONDecodeError as error:
-        raise ValueError(f"Extra is not valid JSON: {error}") from None
-    if not isinstance(extras, dict):
-        raise ValueError('Extra must be a JSON object, such as {"timeout": 30}')
-    # Reading this property is what makes Airflow mask the secrets inside it.
-    return conn.extra_dejson if extras else {}
+def _verify(value: object, trust_env: bool) -> bool | str:
+    flag = parse_flag(value)
+    if flag is None:
+        return str(value).strip()
+    if flag and trust_env:
+        return os.environ.get("REQUESTS_CA_BUNDLE") or True  # where Airflow's other HTTP hooks look
+    return flag
+
+
+def _cert(value: object) -> tuple[str, ...]:
+    paths = value if isinstance(value, list) else [value]
+    return tuple(str(path).strip() for path in paths)
 
 
 def _base_url(conn: Connection, default_scheme: str, default_host: str) -> str:
@@ -102,10 +96,18 @@ def _base_url(conn: Connection, default_scheme: str, default_host: str) -> str:
     scheme = url.scheme or _implied_scheme(conn, schema, port) or default_scheme
     if scheme not in SCHEMES or not url.hostname:
         raise ValueError("Host must be a server's name, alone or after http:// or https://")
-    address = url.netloc.lower().rstrip(":") + (f":{port}" if port and not url.port else "")
-    # A connection URI leaves a bare host, and its path in Schema.
-    prefix = url.path.strip("/") or ("" if url.scheme or schema.lower() in SCHEMES else schema)
-    return f"{scheme}://{address}/{prefix}".rstrip("/")
+    address = url.netloc.lower().rstrip(":")
+    if port and not url.port:
+        address += f":{port}"
+    return f"{scheme}://{address}/{_path_prefix(url, schema)}".rstrip("/")
+
+
+def _path_prefix(url: SplitResult, schema: str) -> str:
+    if prefix := url.path.strip("/"):
+        return prefix
+    if url.scheme or schema.lower() in SCHEMES:
+        return ""
+    return schema  # A connection URI leaves a bare host, and its path in Schema.
 
 
 def _implied_scheme(conn: Connection, schema: str, port: int | None) -> str | None:

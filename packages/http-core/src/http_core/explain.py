@@ -3,40 +3,40 @@
 import json
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import Any
 
 import httpx
+
+from .messages import server_message
 
 MAX_MESSAGE_CHARS = 300
 # Shorter values, such as the "1" of a version header, are no secret and would blank out half a message.
 _MIN_SECRET_CHARS = 4
+_AUTH_SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
 
 
-def common_message(answer: Any) -> str | None:
-    """Find the message in the usual shapes of a JSON error."""
-    return next((answer[key] for key in ("detail", "message", "title") if isinstance(answer.get(key), str)), None)
-
-
-def describe_refusal(
-    response: httpx.Response, body: bytes, explain: Callable[[Any], str | None], secrets: Iterable[str]
-) -> str:
-    """Give the server's own message, on one short line and without the credentials that it may echo."""
-    message = None
+def describe_refusal(response: httpx.Response, body: bytes) -> str:
+    """Say why the server refused, in its own words if it gave any."""
     if response.next_request:
         place = response.next_request.url.copy_with(userinfo=b"", query=None, fragment=None)
-        message = f"the server redirects to {place}, and redirects are not followed; check the connection's Host"
-    else:
-        # A refusal may have any shape, and must still be reported when it is not the expected one.
-        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            message = explain(json.loads(body))
-    text = str(message or httpx.codes.get_reason_phrase(response.status_code) or "no reason given")
-    for value in (*secrets, response.request.headers.get("Authorization", "")):
-        secret = re.sub(r"(?i)^(bearer|basic|token) +", "", value)
+        return f"the server redirects to {place}, and redirects are not followed; check the connection's Host"
+    try:
+        message = server_message(json.loads(body))
+    except (ValueError, RecursionError):
+        message = None
+    return message or httpx.codes.get_reason_phrase(response.status_code) or "no reason given"
+
+
+def fit_for_log(text: str, secrets: Iterable[str], redact: Callable[[str], str]) -> str:
+    """Put a server's text on one short line, without the credentials that it may echo."""
+    # Secrets go first: one that is partly redacted or cut off would no longer be recognised.
+    for value in secrets:
+        secret = _AUTH_SCHEME.sub("", value)
         if len(secret) >= _MIN_SECRET_CHARS:
             text = text.replace(secret, "***")
-    text = " ".join(text.split())
-    return text if len(text) <= MAX_MESSAGE_CHARS else f"{text[:MAX_MESSAGE_CHARS]}..."
+    line = " ".join(redact(text).split())
+    if len(line) > MAX_MESSAGE_CHARS:
+        return f"{line[:MAX_MESSAGE_CHARS]}..."
+    return line
 
 
 def describe_transport_error(error: httpx.RequestError, url: httpx.URL, timeout: float) -> str:

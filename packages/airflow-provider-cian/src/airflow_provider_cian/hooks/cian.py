@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from datetime import date, datetime
-from functools import partial
 from time import sleep
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +24,7 @@ from ..values import MOSCOW
 if TYPE_CHECKING:
     import msgspec
 
-    from .._http import JsonClient
+    from .._http.client import JsonClient
 
 REPORTS_PATH = "/v1/get-builder-reports/"
 NEWBUILDING_PATH = "/v1/get-newbuilding/"
@@ -86,7 +85,8 @@ class CianHook(BaseHook):
 
     def get_conn(self) -> JsonClient:
         # Not at the top: httpx loads rich and click, which would slow the parsing of every DAG file.
-        from .._http import JsonClient, Retry, endpoint_from
+        from .._http import Retry, endpoint_from
+        from .._http.client import JsonClient
 
         if self._client is None:
             self._token = resolve_token(self.connection, self.account_id)
@@ -98,7 +98,7 @@ class CianHook(BaseHook):
                     headers={"Authorization": f"Bearer {self._token}"},
                     retry=Retry(sleep=sleep),
                     before_attempt=Pace(self.token_key).wait_for_turn,
-                    explain=partial(_explain, self._token),
+                    redact=without_phones,
                 )
             except ValueError as error:
                 raise AirflowFailException(f"Connection {self.cian_conn_id!r}: {error}.") from None

@@ -15,7 +15,8 @@ from airflow.sdk import BaseHook
 from airflow.sdk.log import mask_secret
 
 from dagrun_proxy import values
-from dagrun_proxy._http import HttpError, JsonClient, Retry, endpoint_from
+from dagrun_proxy._http import HttpError, Retry, endpoint_from
+from dagrun_proxy._http.client import JsonClient
 from dagrun_proxy.errors import AirflowApiError, AirflowNotFoundException
 from dagrun_proxy.hooks import rows
 from dagrun_proxy.hooks.auth import LOGIN_PATH, TokenAuth, headers_from
@@ -203,9 +204,7 @@ class AirflowApiHook(BaseHook):
         login, password = (conn.login or "").strip(), conn.password or ""
         if bool(login) != bool(password) and not headers:
             raise ValueError("Login and Password go together, and one of them is empty")
-        client = partial(
-            JsonClient, endpoint, headers=headers, secrets=[password], retry=self._retry, explain=rows.server_message
-        )
+        client = partial(JsonClient, endpoint, headers=headers, secrets=[password], retry=self._retry)
 
         if any(asked):
             version = values.choice(asked[0], "the extra 'api_version'", ("v1", "v2", "1", "2"))

@@ -1,7 +1,6 @@
 """The fields that we read from Airflow's answers, in both API versions."""
 
 from datetime import datetime
-from typing import Any
 
 import msgspec
 
@@ -77,11 +76,3 @@ class Login(msgspec.Struct):
 
 class Version(msgspec.Struct):
     version: str
-
-
-def server_message(answer: Any) -> str | None:
-    """Find the reason in a refusal. Validation errors also echo the input, which may hold a password."""
-    detail = answer.get("detail") or answer.get("title")
-    if isinstance(detail, list):
-        return "; ".join(f"{'.'.join(map(str, error['loc']))}: {error['msg']}" for error in detail)
-    return str(detail.get("reason") or detail.get("message") or "") if isinstance(detail, dict) else detail
