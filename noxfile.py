@@ -19,7 +19,7 @@ nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "unit", "integration"]
 
 PACKAGES = (CIAN, PROXY)
-INTEGRATION_TESTS = {CIAN: ["cian", "faults/test_cian_*"], PROXY: ["proxy", "model", "faults/test_proxy_*"]}
+INTEGRATION_TESTS = {CIAN: ["cian", "faults/test_cian_*"], PROXY: ["proxy", "faults/test_proxy_*"]}
 DIST = ROOT / "dist"
 
 

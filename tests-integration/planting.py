@@ -26,7 +26,7 @@ class Fault(NamedTuple):
 def run_with_fault(table, name, *pytest_args):
     """Run pytest with the fault `name` of the mapping at `table`, given as `module:NAME`. Return its output."""
     command = [sys.executable, "-m", "pytest", "-x", "--tb=line", "--show-capture=no", "-p", "no:cacheprovider"]
-    path = os.pathsep.join([str(ROOT), str(ROOT / "tests-integration")])
+    path = os.pathsep.join(filter(None, [str(ROOT), str(ROOT / "tests-integration"), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {_CHOSEN: f"{table}={name}", "PYTHONPATH": path}
     done = subprocess.run([*command, "-p", "planting", *pytest_args], env=environment, capture_output=True, text=True)
     return done.stdout + done.stderr

@@ -6,7 +6,7 @@ from loopback import Relay
 
 from benchmarks.harness import Row, against_earlier, benchmark, best, cost
 from benchmarks.proxy_stage import SIDES, WINDOW, creates, shared_stage, subscriptions, writes
-from dagrun_proxy.config import DEFAULT_PAGE_SIZE
+from dagrun_proxy.engine.settings import DEFAULT_PAGE_SIZE
 
 
 @benchmark

@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks.harness import against_earlier, benchmark, best
 from benchmarks.proxy_stage import NOW, shared_stage, subscriptions
-from dagrun_proxy.config import DEFAULT_PAGE_SIZE
+from dagrun_proxy.engine.settings import DEFAULT_PAGE_SIZE
 
 ORIGINS = {"ours": "sql:SqlOrigin", "earlier": "sqlalchemy:SQLAlchemyRunOrigin"}
 TABLE = """

@@ -10,13 +10,13 @@ from datetime import UTC, datetime, timedelta
 from unittest import mock
 
 import psycopg2
+from model.shorthand import DAY, collector, day, follow, synthesize
 from model.world import task_context
-from proxy.harness import DAY, collector, day, follow, synthesize
 
 from dagrun_proxy._http import Retry
+from dagrun_proxy.engine.marks import Marks
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
-from dagrun_proxy.marks import Marks
 from quickstart.processes import wait_until
 
 LANES = 4
@@ -158,9 +158,9 @@ class Lane:
                 with (
                     mock.patch.dict(os.environ, AIRFLOW_CONN_SOURCE=source, AIRFLOW_CONN_TARGET=api),
                     mock.patch("dagrun_proxy.hooks.airflow_api.Retry", return_value=Retry(sleep=hurry)),
-                    mock.patch("dagrun_proxy.relay.sleep", hurry),
+                    mock.patch("dagrun_proxy.engine.collection.sleep", hurry),
                     AirflowApiHook("target") as hook,
-                    mock.patch("dagrun_proxy.marks.Variable", _Variables(hook)),
+                    mock.patch("dagrun_proxy.engine.marks.Variable", _Variables(hook)),
                 ):
                     return operator.execute(context)
             finally:

@@ -9,8 +9,8 @@ from http.server import ThreadingHTTPServer
 
 import pytest
 from faults.trial import Endless, run_forked
+from model.shorthand import DAY, collect, collector, day, follow, synthesize
 from model.world import World, task_context
-from proxy.harness import DAY, collect, collector, day, follow, synthesize
 
 import dagrun_proxy
 from dagrun_proxy._http import Retry
@@ -90,7 +90,7 @@ def test_a_never_ending_origin_is_refused_and_nothing_written(world, monkeypatch
             return FetchRunsResult(tuple(runs), f"page {next(numbers)}")
 
     add_job(world, "a", [])
-    monkeypatch.setattr("dagrun_proxy.relay.origin_class", lambda name: NeverEnding)
+    monkeypatch.setattr("dagrun_proxy.engine.sides.origin_class", lambda name: NeverEnding)
 
     def task():
         with pytest.raises(Exception, match=cause):

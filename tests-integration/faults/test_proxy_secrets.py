@@ -13,7 +13,7 @@ import psycopg2
 import pytest
 from faults.proxy_lane import TABLE
 from loopback import Relay
-from proxy.harness import day
+from model.shorthand import day
 
 from quickstart.cluster import Cluster
 

@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from proxy.harness import ago, collect, command, day, follow
+from model.shorthand import ago, collect, day, follow
+from proxy.harness import command
 
 DAG_FILE = """
 from dagrun_proxy.dags import build_relay_dags

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import jwt
 import pytest
-from proxy.harness import collect, day, follow
+from model.shorthand import collect, day, follow
 
 from dagrun_proxy.errors import CollectionError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
+from dagrun_proxy.hooks.dags import task_ids_of
 
 MANUAL = (Path(__file__).parents[2] / "docs/proxy/connections.md").read_text()
 
@@ -42,7 +43,7 @@ def test_the_version_is_detected_or_taken_from_the_extra(source, wiretap, connec
     tap.requests.clear()
     connect("source", source.connection | {"host": tap.url, "extra": json.dumps({"api_version": version})})
     with AirflowApiHook("source") as hook:
-        assert hook.task_ids("live") == ["obey"]
+        assert task_ids_of(hook, "live") == ["obey"]
     assert not any("version" in request.path for request in tap.requests)
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from proxy.harness import DAY, ago, collect, day, follow
+from model.shorthand import DAY, ago, collect, day, follow
 
 from dagrun_proxy.errors import CollectionError
 

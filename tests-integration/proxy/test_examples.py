@@ -10,7 +10,8 @@ from pathlib import Path
 
 import psycopg2
 import pytest
-from proxy.harness import ago, command, day
+from model.shorthand import ago, day
+from proxy.harness import command
 
 from quickstart.environments import NEWEST
 

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 from airflow.sdk import DAG
-from proxy.harness import ago, collect, collector, day, follow
+from model.shorthand import ago, collect, collector, day, follow
 
-from dagrun_proxy import relay
+from dagrun_proxy.engine import collection
+from dagrun_proxy.engine.marks import Marks
 from dagrun_proxy.errors import CollectionError
-from dagrun_proxy.marks import Marks
 
 # Airflow hides Variables whose keys contain this word, and people must be able to edit marks.
 DAG_ID = "proxy_collector"
@@ -33,7 +33,7 @@ def marks(newest, monkeypatch):
         stored = json.loads(get(KEY, None))["marks"]
         return {entry["alias"]: datetime.fromisoformat(entry["mark"]) for entry in stored}
 
-    monkeypatch.setattr("dagrun_proxy.marks.Variable", SimpleNamespace(get=get, set=put))
+    monkeypatch.setattr("dagrun_proxy.engine.marks.Variable", SimpleNamespace(get=get, set=put))
     return read_or_write
 
 
@@ -100,7 +100,7 @@ def test_old_windows_backfills_and_plain_contexts_leave_a_mark_alone(marks):
 
 
 def test_a_proxy_that_cannot_be_deleted_yet_holds_the_mark(newest, marks, monkeypatch):
-    monkeypatch.setattr(relay, "sleep", lambda seconds: None)
+    monkeypatch.setattr(collection, "sleep", lambda seconds: None)
     run_id = newest.add_run(day(1))
     collect()
     newest.mark(run_id, "failed")

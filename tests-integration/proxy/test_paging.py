@@ -1,7 +1,8 @@
 """Nothing is skipped between pages, and requests grow with pages alone."""
 
 import pytest
-from proxy.harness import ago, collect, day, follow, stored
+from model.shorthand import ago, collect, day, follow
+from proxy.harness import stored
 
 from dagrun_proxy.models import FetchRunsRequest, ObservationWindow, Subscription
 from dagrun_proxy.origins.airflow import AirflowOrigin

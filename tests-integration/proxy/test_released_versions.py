@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from proxy.harness import ago, collect, day
+from model.shorthand import ago, collect, day
 
 # The installed package's provider entry point would otherwise fail on the older one that shadows it.
 PROGRAM = """

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import psycopg2
 import pytest
-from proxy.harness import ago, collect, day, follow, synthesize
+from model.shorthand import ago, collect, day, follow, synthesize
 
 from dagrun_proxy.errors import CollectionError
 from dagrun_proxy.models import ObservationWindow

@@ -1,7 +1,7 @@
 """Gaps are filled only where the source has nothing."""
 
 import pytest
-from proxy.harness import ago, collect, day, follow, synthesize
+from model.shorthand import ago, collect, day, follow, synthesize
 
 from dagrun_proxy.errors import CollectionError
 

@@ -1,7 +1,7 @@
 """Subscriptions to one task, mapped or not."""
 
 import pytest
-from proxy.harness import ago, collect, day, follow
+from model.shorthand import ago, collect, day, follow
 
 
 def test_each_task_of_a_dag_can_have_its_own_alias(source, target):

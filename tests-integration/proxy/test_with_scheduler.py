@@ -6,7 +6,8 @@ import time
 from datetime import datetime
 
 import pytest
-from proxy.harness import DAGS, ago, day
+from model.shorthand import ago, day
+from proxy.harness import DAGS
 
 from quickstart.processes import wait_until
 

@@ -3,9 +3,9 @@
 from functools import partial
 
 import pytest
-from proxy.harness import ago, collect, day, follow
+from model.shorthand import ago, collect, day, follow
 
-from dagrun_proxy import relay
+from dagrun_proxy.engine import collection
 from dagrun_proxy.errors import CollectionError
 
 GREEN, FAILED, GONE, SAME = "a new green run", "a new failed run", "no run", "the same run"
@@ -120,10 +120,10 @@ def test_a_running_proxy_is_waited_for_and_then_reported(source, target, monkeyp
     set_state = partial(target.sql, "UPDATE dag_run SET state = ? WHERE dag_id = 'a'")
     set_state("running")
 
-    monkeypatch.setattr(relay, "sleep", lambda seconds: None)
+    monkeypatch.setattr(collection, "sleep", lambda seconds: None)
     with pytest.raises(CollectionError, match=r"could not withdraw .* running"):
         collect()
-    monkeypatch.setattr(relay, "sleep", lambda seconds: set_state("success"))
+    monkeypatch.setattr(collection, "sleep", lambda seconds: set_state("success"))
     assert collect()["withdrawn"] == 1
 
 

@@ -5,7 +5,8 @@ import pytest
 from rich.console import Console
 
 from dagrun_proxy.cli import main
-from dagrun_proxy.status import Cell, draw
+from dagrun_proxy.cli.grid import draw
+from dagrun_proxy.status.cells import Cell
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 

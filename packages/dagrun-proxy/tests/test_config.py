@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dagrun_proxy.config import parse_subscriptions
 from dagrun_proxy.dags import build_proxy_dags, build_relay_dags
+from dagrun_proxy.engine.subscriptions import parse_subscriptions
 from dagrun_proxy.models import MissingDAGRunPolicy, Subscription
 from dagrun_proxy.operators.proxy import DAGRunProxyOperator
 

@@ -6,6 +6,7 @@ import pytest
 from dagrun_proxy._http import Retry
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
+from dagrun_proxy.hooks.dags import find_dags
 
 API = "http://airflow.test/api/v2"
 V2 = {"api_version": "v2"}
@@ -61,7 +62,7 @@ def test_threads_share_one_login_and_a_lack_of_permission_causes_no_other(hook, 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda _: hook.request("GET", "/pools"), range(16)))
     with pytest.raises(AirflowApiError, match="its user needs 'can read on DAGs'"):
-        hook.find_dags(["a"])
+        find_dags(hook, ["a"])
 
     assert login.call_count == 1
 
@@ -81,7 +82,7 @@ def test_an_answer_of_the_wrong_shape_is_an_error_not_an_empty_list(hook, connec
     connect("api", V2)
     respx_mock.get(f"{API}/dags").respond(json={"error": "maintenance"})
     with pytest.raises(AirflowApiError, match="not Airflow's"):
-        hook.find_dags(["a"])
+        find_dags(hook, ["a"])
 
 
 @pytest.mark.parametrize(("wanted", "requests"), [(range(1000), 10), ([999], 2), (range(990, 1200), 10)])
@@ -98,7 +99,7 @@ def test_dags_are_found_by_page_or_by_name_whichever_is_cheaper(hook, connect, r
 
     route = respx_mock.get(host="airflow.test").mock(side_effect=answer)
 
-    found = hook.find_dags([f"dag{number:04}" for number in wanted])
+    found = find_dags(hook, [f"dag{number:04}" for number in wanted])
 
     assert set(found) == {f"dag{number:04}" for number in wanted if number < 1000}
     assert route.call_count == requests

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from dagrun_proxy import paging
+from dagrun_proxy.hooks import paging
 from dagrun_proxy.models import ExternalRunEvent, FetchRunsRequest, FetchRunsResult, ObservationWindow, Subscription
 from dagrun_proxy.operators.proxy import DAGRunProxyOperator
-from dagrun_proxy.origins.base import OriginContractError, read_pages
+from dagrun_proxy.origins.base import OriginContractError
+from dagrun_proxy.origins.checks import read_pages
 from dagrun_proxy.testing import check_origin
 
 START = datetime(2026, 3, 1, tzinfo=UTC)

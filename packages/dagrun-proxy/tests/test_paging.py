@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dagrun_proxy import paging
-from dagrun_proxy.paging import Listing, ListingError
+from dagrun_proxy.hooks import paging
+from dagrun_proxy.hooks.paging import Listing, ListingError
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 

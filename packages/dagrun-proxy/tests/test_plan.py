@@ -6,8 +6,11 @@ import pytest
 from airflow.timetables.base import TimeRestriction
 from airflow.timetables.interval import CronDataIntervalTimetable
 
+from dagrun_proxy.engine.plan.planner import plan
+from dagrun_proxy.engine.plan.steps import Action, ProxyRun, ProxyState
+from dagrun_proxy.engine.plan.synthesis import find_gaps
+from dagrun_proxy.engine.plan.table import decide, deciding_run
 from dagrun_proxy.models import ExternalRunEvent, MissingDAGRunPolicy, RunState, Subscription
-from dagrun_proxy.plan import Action, ProxyRun, ProxyState, decide, deciding_run, find_gaps, plan
 
 GREEN = ProxyRun("run", ProxyState.GREEN)
 

@@ -6,9 +6,10 @@ from airflow.sdk import DAG
 from airflow.timetables.trigger import CronTriggerTimetable, MultipleCronTriggerTimetable
 from dateutil.relativedelta import relativedelta
 
-from dagrun_proxy.marks import Marks
+from dagrun_proxy.engine.marks import Marks
+from dagrun_proxy.engine.window import Coverage
 from dagrun_proxy.models import ObservationWindow
-from dagrun_proxy.window import Coverage, period_before
+from dagrun_proxy.operators.cadence import period_before
 
 HOUR = timedelta(hours=1)
 

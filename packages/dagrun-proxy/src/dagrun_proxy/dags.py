@@ -7,10 +7,10 @@ from typing import Any
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
 
-from dagrun_proxy import values
-from dagrun_proxy.config import SubscriptionLike, parse_subscriptions
+from dagrun_proxy import _values as values
+from dagrun_proxy.engine.subscriptions import SubscriptionLike, parse_subscriptions
+from dagrun_proxy.engine.target.proxies import START_DATE_LABEL, TAG
 from dagrun_proxy.operators.proxy import DAGRunProxyOperator
-from dagrun_proxy.target import START_DATE_LABEL, TAG
 
 # A backlog crawls at Airflow's default of 16 active runs for each DAG. But real DAGs take turns with every active
 # run, so the proxies share one allowance, which bounds their wait however long the backlog is.

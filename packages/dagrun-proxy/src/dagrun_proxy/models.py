@@ -106,7 +106,13 @@ class Subscription:
 
     def partition_of(self, run: ExternalRunEvent) -> datetime | None:
         """Return the logical date of the proxy run that stands for `run`."""
-        return utc(getattr(run, self.partition_by) or run.logical_date) if run.logical_date else None
+        if run.logical_date is None:
+            return None
+        return utc(getattr(run, self.partition_by) or run.logical_date)
+
+    def counts(self, run: ExternalRunEvent) -> bool:
+        """Tell whether `run` is of a kind that this subscription follows."""
+        return not self.run_types or run.run_type in self.run_types
 
 
 @dataclass(frozen=True)

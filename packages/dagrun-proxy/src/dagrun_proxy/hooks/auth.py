@@ -13,9 +13,11 @@ from dagrun_proxy._http import HttpError
 LOGIN_PATH = "/auth/token"
 # Settings of HttpHook, which may share the connection. Like HttpHook, we send any other extra as a header.
 _NOT_HEADERS = {"stream", "allow_redirects", "max_redirects", "check_response", "srv_lookup"}
+_SECRET_HEADER = re.compile("auth|token|key|secret|cookie|password", re.IGNORECASE)
 
 
 def headers_from(extras: Mapping[str, Any]) -> dict[str, str]:
+    """Turn a connection's extras into headers. They may stand alone, or together under `headers`."""
     headers: dict[str, str] = {}
     for key, value in extras.items():
         name = key.strip()
@@ -24,10 +26,16 @@ def headers_from(extras: Mapping[str, Any]) -> dict[str, str]:
         elif isinstance(value, Mapping | list):
             raise ValueError(f"the extra {name!r} would be sent as a header, so it must be text")
         elif name.lower() not in _NOT_HEADERS and value not in (None, ""):
-            headers[name] = " ".join(str(value).split())
-            if re.search("auth|token|key|secret|cookie|password", name, re.IGNORECASE):
-                mask_secret(headers[name].rpartition(" ")[2])
+            headers[name] = _header_value(name, value)
     return headers
+
+
+def _header_value(name: str, value: object) -> str:
+    text = " ".join(str(value).split())
+    if _SECRET_HEADER.search(name):
+        without_scheme = text.rpartition(" ")[2]
+        mask_secret(without_scheme)
+    return text
 
 
 class TokenAuth(httpx.Auth):
@@ -45,7 +53,8 @@ class TokenAuth(httpx.Auth):
             return
         token = self._token or self._renew("")
         request.headers["Authorization"] = f"Bearer {token}"
-        if _rejects_token((yield request)):
+        response = yield request
+        if _rejects_token(response):
             request.headers["Authorization"] = f"Bearer {self._renew(token)}"
             yield request
 
@@ -53,7 +62,7 @@ class TokenAuth(httpx.Auth):
         with self._lock:
             if self._refusal:
                 raise self._refusal  # trying a wrong password again would lock the user out
-            if self._token == rejected:
+            if self._token == rejected:  # else another thread has just logged in
                 try:
                     token = self._log_in()
                 except HttpError as error:

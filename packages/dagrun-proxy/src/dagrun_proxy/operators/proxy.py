@@ -6,14 +6,18 @@ from typing import Any
 
 from airflow.sdk import BaseOperator
 
-from dagrun_proxy import values
-from dagrun_proxy.config import DEFAULT_PAGE_SIZE, Settings, SubscriptionLike, parse_subscriptions
+from dagrun_proxy import _values as values
+from dagrun_proxy.engine.collection import collect
+from dagrun_proxy.engine.marks import Marks
+from dagrun_proxy.engine.report import Report
+from dagrun_proxy.engine.settings import DEFAULT_PAGE_SIZE, Settings
+from dagrun_proxy.engine.sides import connect
+from dagrun_proxy.engine.subscriptions import SubscriptionLike, parse_subscriptions
+from dagrun_proxy.engine.window import Coverage
 from dagrun_proxy.errors import CollectionError
-from dagrun_proxy.marks import Marks
 from dagrun_proxy.models import utc
+from dagrun_proxy.operators.cadence import period_before
 from dagrun_proxy.origins.registry import canonical_name
-from dagrun_proxy.relay import Relay, Report
-from dagrun_proxy.window import Coverage, period_before
 
 
 class DAGRunProxyOperator(BaseOperator):
@@ -88,8 +92,14 @@ class DAGRunProxyOperator(BaseOperator):
         windows = {alias: coverage.window(mark) for alias, mark in marks.items()}
         start = min(window.start for window in windows.values())
         self.log.info("Reading runs completed from %s to %s", start, coverage.end or "now")
-        with Relay.connect(self.settings) as relay:
-            report = relay.collect(windows)
+        with connect(self.settings) as sides:
+            report = collect(sides, windows)
+        for run in report.reading.dateless:
+            self.log.warning(
+                "%s: skipped source run %r, which has no logical date", run.subscription_alias, run.source_run_id
+            )
+        for alias in report.proxies.paused:
+            self.log.warning("%s: the proxy is paused, so its runs release nobody until it is unpaused", alias)
         self.log.info("Counts: %s", report.counts)
         return report
 

@@ -1,8 +1,6 @@
-"""The Origin contract, and the checks that hold an origin to it."""
+"""The Origin contract: what an origin must do, and what else it may offer."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from datetime import datetime
+from collections.abc import Iterable, Sequence
 from typing import Protocol, runtime_checkable
 
 from dagrun_proxy.models import (
@@ -14,11 +12,6 @@ from dagrun_proxy.models import (
     RunState,
     Subscription,
 )
-from dagrun_proxy.paging import check_size
-
-_MAX_FRUITLESS_PAGES = 1000
-_MAX_PAGES = 100_000
-_TIMES = ("observed_at", "logical_date", "data_interval_start", "data_interval_end")
 
 
 class OriginContractError(RuntimeError):
@@ -30,7 +23,7 @@ class RunOrigin(Protocol):
     """A source of run history. Its constructor takes `conn_id`. There is no need to inherit from this.
 
     An origin may also have `close()`, and a static `validate_subscription(subscription)` that raises
-    `ValueError` when the DAG is parsed.
+    `ValueError` when the DAG is parsed. It sets `reports_run_types = True` if its runs have a `run_type`.
     """
 
     def fetch_runs(self, request: FetchRunsRequest) -> FetchRunsResult:
@@ -39,7 +32,7 @@ class RunOrigin(Protocol):
 
 @runtime_checkable
 class ReportsUnsuccessfulRuns(RunOrigin, Protocol):
-    """The optional second capability. It enables withdrawal, mirrored failures and safe synthesis.
+    """An optional capability. It enables withdrawal, mirrored failures and safe synthesis.
 
     Both methods page by themselves, and may yield a `Problem` to report one alias without stopping the rest.
     """
@@ -53,6 +46,14 @@ class ReportsUnsuccessfulRuns(RunOrigin, Protocol):
         """Yield every run of these partitions, in any state and of any age. Others are ignored."""
 
 
+@runtime_checkable
+class MayReadTheTarget(Protocol):
+    """An optional capability of an origin whose source could be the target cluster itself."""
+
+    def is_own_source(self, subscription: Subscription, target_url: str, proxy_parsed_at: str | None) -> bool:
+        """Tell whether a subscription reads the very DAG that it writes to."""
+
+
 def successes(request: FetchRunsRequest, changes: Iterable[ExternalRunEvent | Problem]) -> FetchRunsResult:
     """Derive the result of `fetch_runs` from that of `fetch_changes`."""
     runs = []
@@ -62,53 +63,3 @@ def successes(request: FetchRunsRequest, changes: Iterable[ExternalRunEvent | Pr
         if run.state is RunState.SUCCESS and run.observed_at in request.window:
             runs.append(run)
     return FetchRunsResult(tuple(runs))
-
-
-def read_pages(origin: RunOrigin, request: FetchRunsRequest) -> Iterator[ExternalRunEvent]:
-    """Yield the runs of every page of `fetch_runs`, once each."""
-    subscriptions = {subscription.alias: subscription for subscription in request.subscriptions}
-    tokens, seen, fruitless = {request.page_token}, set(), 0
-    while True:
-        result = origin.fetch_runs(request)
-        if not isinstance(result, FetchRunsResult):
-            raise OriginContractError(f"fetch_runs must return a FetchRunsResult, not {type(result).__name__}")
-        fruitless += 1
-        for run in result.runs:
-            check_run(run, subscriptions)
-            if run.state != RunState.SUCCESS or run.observed_at not in request.window:
-                raise OriginContractError(
-                    f"run {run.source_run_id!r} of {run.origin_job_id!r} is not a success completed in the "
-                    f"window from {request.window.start} to {request.window.end}"
-                )
-            if (key := (run.subscription_alias, run.source_run_id, run.logical_date, run.observed_at)) in seen:
-                continue
-            seen.add(key)
-            check_size(len(seen))
-            fruitless = 0
-            yield run
-        if result.next_page_token is None:
-            return
-        if result.next_page_token in tokens:
-            raise OriginContractError("the origin repeated a page token, so its pages would never end")
-        if fruitless >= _MAX_FRUITLESS_PAGES or len(tokens) >= _MAX_PAGES:
-            raise OriginContractError(f"the origin's pages do not end: {len(tokens):,} were read")
-        tokens.add(result.next_page_token)
-        request = replace(request, page_token=result.next_page_token)
-
-
-def check_run(run: object, subscriptions: Mapping[str, Subscription]) -> None:
-    """Raise `OriginContractError` unless `run` is a well-formed run of one of `subscriptions`."""
-    if not isinstance(run, ExternalRunEvent):
-        raise OriginContractError(f"a run must be an ExternalRunEvent, not {type(run).__name__}")
-    subscription = subscriptions.get(run.subscription_alias)
-    if subscription is None or subscription.origin_job_id != run.origin_job_id:
-        raise OriginContractError(
-            f"the job {run.origin_job_id!r} was not requested for the alias {run.subscription_alias!r}"
-        )
-    for name in _TIMES:
-        moment = getattr(run, name)
-        is_aware = isinstance(moment, datetime) and moment.tzinfo is not None
-        if not is_aware and (moment is not None or name == "observed_at"):
-            raise OriginContractError(
-                f"{name} of run {run.source_run_id!r} must be a datetime with a time zone, not {moment!r}"
-            )

@@ -1,0 +1,82 @@
+"""The requests that carry out one step."""
+
+from collections.abc import Container, Sequence
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from dagrun_proxy.engine.plan.steps import Action, ProxyState, Step
+from dagrun_proxy.engine.settings import Settings
+from dagrun_proxy.engine.target.ownership import proxy_run_id
+from dagrun_proxy.engine.write.new_run import new_run_body
+from dagrun_proxy.errors import AirflowApiError
+from dagrun_proxy.hooks import permissions
+from dagrun_proxy.hooks.airflow_api import AirflowApiHook, dag_path
+from dagrun_proxy.hooks.rows import TaskInstancePage
+
+
+class ConflictError(Exception):
+    """The target no longer is as the plan assumed, or cannot be changed just now."""
+
+
+class StalePlanError(Exception):
+    """The source was read too long ago for this write to be safe."""
+
+
+class RunEditor:
+    """Changes proxy runs. It sends no request after `deadline`."""
+
+    def __init__(self, settings: Settings, hook: AirflowApiHook, deadline: datetime) -> None:
+        self._settings = settings
+        self._hook = hook
+        self._deadline = deadline
+
+    def apply(self, step: Step) -> None:
+        """Carry out one step. Wherever this is cut short, the next plan completes it."""
+        is_half_mirrored = step.proxy is not None and step.proxy.state is ProxyState.HALF_MIRRORED
+        if step.action is Action.MIRROR and is_half_mirrored:
+            self._fail(step)
+            return
+        if step.proxy:
+            self._delete(step)
+        if step.run and step.action.makes_a_run:
+            body = new_run_body(step, step.run, self._settings)
+            self._send("POST", f"{dag_path(step.alias)}/dagRuns", body, permissions.CREATE_RUNS, conflicts=[409])
+        if step.action is Action.MIRROR:
+            self._fail(step)
+
+    def _delete(self, step: Step) -> None:
+        try:
+            self._send("DELETE", run_path(step), None, permissions.DELETE_RUNS, conflicts=[409])
+        except AirflowApiError as error:
+            if error.status != 404:
+                raise
+
+    def _fail(self, step: Step) -> None:
+        """Fail the task, then the run. Failing the run first would mark its task skipped, which stops no sensor."""
+        tasks_path = f"{run_path(step)}/taskInstances"
+        tasks = self._send("GET", tasks_path, None, permissions.READ_TASKS, conflicts=[404], into=TaskInstancePage)
+        for task in tasks.rows:
+            if task.state != "failed":
+                path = f"{tasks_path}/{quote(task.task_id)}"
+                self._send("PATCH", path, {"new_state": "failed"}, permissions.EDIT_TASKS, conflicts=[404, 409])
+        self._send("PATCH", run_path(step), {"state": "failed"}, permissions.EDIT_RUNS, conflicts=[404])
+
+    def _send(
+        self, method: str, path: str, body: object, needs: Sequence[str], conflicts: Container[int], into: Any = Any
+    ) -> Any:
+        self._check_deadline()
+        try:
+            return self._hook.request(method, path, json=body, into=into, needs=needs)
+        except AirflowApiError as error:
+            if error.status in conflicts:
+                raise ConflictError(str(error)) from None
+            raise
+
+    def _check_deadline(self) -> None:
+        if datetime.now(UTC) > self._deadline:
+            raise StalePlanError
+
+
+def run_path(step: Step) -> str:
+    return f"{dag_path(step.alias)}/dagRuns/{proxy_run_id(step.alias, step.partition)}"

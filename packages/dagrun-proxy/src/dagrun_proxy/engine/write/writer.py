@@ -1,0 +1,148 @@
+"""Apply a plan to the target over a few pooled connections."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dagrun_proxy.engine.plan.steps import Action, Step, name_dates
+from dagrun_proxy.engine.write.editor import ConflictError, RunEditor, StalePlanError
+from dagrun_proxy.errors import AirflowApiError
+from dagrun_proxy.models import Problem
+
+log = logging.getLogger(__name__)
+
+WRITERS = 4
+"""More connections than this only queue up in front of an API worker."""
+_MAX_UNANSWERED_WRITES = 2 * WRITERS
+_NO_ANSWER = (None, 502, 503, 504)
+
+Progress = Callable[[int, int], None]
+"""Takes the number of finished steps, and the total."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of a plan's writes.
+
+    Attributes:
+        done: The steps that were carried out.
+        stale: The steps that were not sent, because the reading of the source had grown too old.
+        conflicts: Failures that a new plan may overcome.
+        problems: The other failures.
+    """
+
+    done: list[Step]
+    stale: list[Step]
+    conflicts: list[Problem]
+    problems: list[Problem]
+
+
+class _Attempt(NamedTuple):
+    """What became of steps that are applied in order. `error` stopped the first one that is `left`."""
+
+    done: Sequence[Step]
+    left: Sequence[Step] = ()
+    error: Exception | None = None
+
+
+class Writer:
+    def __init__(self, editor: RunEditor, progress: Progress | None = None) -> None:
+        self._editor = editor
+        self._progress = progress
+        self._unanswered = 0
+
+    def apply(self, steps: Iterable[Step]) -> Outcome:
+        """Send the steps that write."""
+        chains = _chains(steps)
+        total = sum(map(len, chains))
+        finished = 0
+        attempts = []
+        pool = ThreadPoolExecutor(WRITERS)
+        try:
+            for attempt in pool.map(self._apply_in_order, chains):
+                attempts.append(attempt)
+                finished += len(attempt.done)
+                if self._progress:
+                    self._progress(finished, total)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return _outcome_of(attempts)
+
+    def _apply_in_order(self, chain: Sequence[Step]) -> _Attempt:
+        for index, step in enumerate(chain):
+            try:
+                self._apply(step)
+            except Exception as error:  # such as an origin's metadata that is not JSON
+                return _Attempt(chain[:index], chain[index:], error)
+        return _Attempt(chain)
+
+    def _apply(self, step: Step) -> None:
+        if self._unanswered >= _MAX_UNANSWERED_WRITES:
+            raise AirflowApiError("not tried, because the target has stopped answering")
+        try:
+            self._editor.apply(step)
+        except AirflowApiError as error:
+            if error.status in _NO_ANSWER:
+                self._unanswered += 1
+            raise
+        self._unanswered = 0
+        _log_step(step)
+
+
+def _chains(steps: Iterable[Step]) -> list[list[Step]]:
+    """Group the writes into chains, which may be sent side by side.
+
+    A gap is one chain. Filled out of order and cut short, it would leave a later run to pass for its baseline.
+    """
+    writes = [step for step in steps if step.action.writes]
+    # Deletions go first, since each one is a consumer that may start wrongly. Then the oldest partitions.
+    writes.sort(key=lambda step: (step.proxy is None, step.partition))
+    chains = defaultdict(list)
+    for step in writes:
+        chains[step.alias, step.gap or step.partition].append(step)
+    return list(chains.values())
+
+
+def _outcome_of(attempts: Iterable[_Attempt]) -> Outcome:
+    done: list[Step] = []
+    stale: list[Step] = []
+    conflicted = []
+    failed = []
+    for attempt in attempts:
+        done += attempt.done
+        if isinstance(attempt.error, StalePlanError):
+            stale += attempt.left
+        elif isinstance(attempt.error, ConflictError):
+            conflicted.append(attempt)
+        elif attempt.error:
+            failed.append(attempt)
+    return Outcome(done, stale, _problems_of(conflicted), _problems_of(failed))
+
+
+def _problems_of(failures: Iterable[_Attempt]) -> list[Problem]:
+    """Give one problem for all of an alias's steps that failed alike."""
+    groups = defaultdict(list)
+    for failure in failures:
+        step = failure.left[0]
+        cause = getattr(failure.error, "status", type(failure.error))
+        groups[step.alias, step.action, cause].append(failure)
+
+    problems = []
+    for (alias, action, _), alike in groups.items():
+        dates = name_dates([failure.left[0].partition for failure in alike])
+        problems.append(Problem("target", alias, f"could not {action} {dates}: {alike[0].error}"))
+    return problems
+
+
+def _log_step(step: Step) -> None:
+    """Log why, for every write but the ordinary creation of a run."""
+    if step.run is None or step.action is Action.CREATE:
+        return
+    if step.action is Action.SYNTHESISE:
+        why = "the source has no run for it"
+    else:
+        why = f"source run {step.run.source_run_id!r} is {step.run.state}"
+    log.warning("%s: %s %s: %s", step.alias, step.action, step.partition.isoformat(), why)

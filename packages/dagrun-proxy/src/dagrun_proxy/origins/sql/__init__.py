@@ -1,0 +1,8 @@
+"""The `sqlalchemy` origin, which reads any table or view, and its preset `awesome_execution`.
+
+It may import `origins.base`, `models` and `errors`.
+"""
+
+from dagrun_proxy.origins.sql.origin import AwesomeExecutionOrigin, SqlOrigin
+
+__all__ = ["AwesomeExecutionOrigin", "SqlOrigin"]

@@ -1,0 +1,80 @@
+"""Read one history table, and turn its rows into events."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy.engine import Connection
+
+from dagrun_proxy.models import BEGINNING_OF_TIME, ExternalRunEvent, Problem, RunState, Subscription
+from dagrun_proxy.origins.sql.layout import Layout
+from dagrun_proxy.origins.sql.query import Query
+from dagrun_proxy.origins.sql.selections import Selection
+
+Row = Mapping[Any, Any]
+
+
+class TableReader:
+    def __init__(self, origin_name: str, layout: Layout, subscriptions: Iterable[Subscription]) -> None:
+        self._origin_name = origin_name
+        self._layout = layout
+        self._followers = defaultdict(list)
+        for subscription in subscriptions:
+            self._followers[subscription.origin_job_id].append(subscription)
+
+    def read(
+        self, connection: Connection, selection: Selection, page_size: int
+    ) -> Iterator[ExternalRunEvent | Problem]:
+        query = Query(connection, self._layout, list(self._followers))
+        other_spelling = None
+        for row in query.rows(selection.condition(query), page_size):
+            job = str(row["job_id"]).strip()
+            if job not in self._followers:
+                other_spelling = job  # the database may ignore letter case, or read text as a number
+                continue
+            for subscription in self._followers[job]:
+                yield from self._events(subscription, row, selection)
+        if other_spelling is not None:
+            raise ValueError(f"it spells a job {other_spelling!r}; origin_job_id must be spelt the same")
+
+    def _events(
+        self, subscription: Subscription, row: Row, selection: Selection
+    ) -> Iterator[ExternalRunEvent | Problem]:
+        """Yield the row's event if it is wanted, or a problem if it cannot be read."""
+        try:
+            state = RunState(row["state"])
+            completed = self._layout.offset.span(row["offset"])
+            if completed is None and state is RunState.SUCCESS:
+                state = RunState.UNFINISHED
+            if selection.keeps(state, completed):
+                observed_at = completed[0] if completed else BEGINNING_OF_TIME
+                yield self._event(subscription, row, state, observed_at)
+        except ValueError as error:
+            yield Problem("source", subscription.alias, f"table {self._layout.table!r}: {error}")
+
+    def _event(self, subscription: Subscription, row: Row, state: RunState, observed_at: datetime) -> ExternalRunEvent:
+        logical_date = self._time(row, "logical_date")
+        run_id = row.get("run_id")
+        if run_id is None and logical_date:
+            run_id = logical_date.isoformat()
+        metadata_column = self._layout.metadata
+        return ExternalRunEvent(
+            origin=self._origin_name,
+            subscription_alias=subscription.alias,
+            origin_job_id=subscription.origin_job_id,
+            source_run_id=str(run_id),
+            logical_date=logical_date,
+            observed_at=observed_at,
+            data_interval_start=self._time(row, "data_interval_start"),
+            data_interval_end=self._time(row, "data_interval_end"),
+            metadata=metadata_column.mapping(row["metadata"]) if metadata_column else {},
+            state=state,
+        )
+
+    def _time(self, row: Row, role: str) -> datetime | None:
+        column = getattr(self._layout, role)
+        if column is None:
+            return None
+        moment: datetime | None = column.time(row[role])
+        return moment

@@ -1,0 +1,153 @@
+"""Histories in which a partition could be lost, or wrongly released, while every collection succeeds."""
+
+import io
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from model.shorthand import DAY, collector, day, follow, synthesize
+from model.world import Collection, World, task_context
+
+from dagrun_proxy.cli.collectors import Collector
+from dagrun_proxy.cli.status import status as status_command
+
+TICK = timedelta(minutes=5)
+
+
+@pytest.fixture
+def world():
+    with World() as world:
+        world.source.add_dag("orders", {"load": [-1]})
+        world.target.add_dag("a", {"done": [-1]}, ["dagrun-proxy"])
+        yield world
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_HISTORY", json.dumps({"conn_type": "sqlite", "host": str(tmp_path / "db")}))
+    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as database:
+        database.execute("CREATE TABLE log (job text COLLATE NOCASE, day text, done, state text)")
+        yield database
+
+
+def record(table, number, done, state="OK", job="orders"):
+    done = done.isoformat() if isinstance(done, datetime) else done
+    table.execute("INSERT INTO log VALUES (?, ?, ?, ?)", (job, day(number).isoformat(), done, state))
+
+
+def table_collector(**offset):
+    state = {"name": "state", "success_values": "OK", "failure_values": "BAD"}
+    columns = {"job_id": "job", "logical_date": "day", "offset": {"name": "done", **offset}, "state": state}
+    subscription = follow(origin_options={"table": "log", "columns": columns})
+    return collector(subscription, origin="sqlalchemy", conn_id="history")
+
+
+def finish(world, date, state, interval=None, dag_id="orders"):
+    run = world.source.create(dag_id, str(date), date, interval or (date, date + DAY))
+    for row in (*run.tasks, run):
+        world.source.set_state(row, state)
+
+
+def tick(world, operator, times=1):
+    """Run scheduled collections, and return the last one's error."""
+    for _ in range(times):
+        world.now += TICK
+        collection = Collection(operator, task_context(world.now - TICK, world.now)).advance()
+    return collection.error
+
+
+def released(world):
+    return sorted(run.logical_date.day for run in world.target.runs["a"].values())
+
+
+def status(world, operator):
+    output = io.StringIO()
+    status_command([Collector("relay", "c", operator.settings)], world.now - 7 * DAY, output, as_json=False)
+    return output.getvalue()
+
+
+@pytest.mark.parametrize("done", ["2026-10-25 02:30:00", "2026-10-25"], ids=["a repeated hour", "a bare date"])
+def test_a_completion_time_that_reads_as_earlier_than_it_was(world, table, done):
+    world.now, operator = datetime(2026, 10, 25, 1, 25, tzinfo=UTC), table_collector(timezone="Europe/Berlin")
+    tick(world, operator)
+    record(table, 1, done)
+    assert (tick(world, operator), released(world)) == (None, [1])
+
+
+def test_a_slow_collection_keeps_a_success_whose_failed_attempt_has_the_same_id(world, table):
+    tick(world, table_collector())
+    record(table, 1, world.now + TICK, "BAD")
+    record(table, 1, world.now + 2 * TICK)
+    world.now += 12 * TICK
+    slow = Collection(table_collector(), task_context(world.now - TICK, world.now))
+    before = world.requests
+    while world.requests == before:
+        slow.advance(1)
+    world.now += TICK
+    assert (slow.advance().error, released(world)) == (None, [1])
+
+
+def test_a_row_reopened_with_empty_text_is_withdrawn(world, table):
+    for number in (1, 2):
+        record(table, number, world.now)
+    tick(world, table_collector())
+    table.execute("UPDATE log SET done = '', state = 'RUNNING' WHERE rowid = 2")
+    assert (tick(world, table_collector()), released(world)) == (None, [1])
+
+
+def test_milliseconds_are_not_taken_for_seconds(world, table):
+    record(table, 1, int(world.now.timestamp() * 1000))
+    assert "column 'done' holds '1773964800000'" in str(tick(world, table_collector(format="%s")))
+
+
+def test_seconds_that_begin_like_a_date_need_a_format_too(world, table):
+    record(table, 1, 1770101500)
+    assert "holds the number 1770101500; give it a 'format'" in str(tick(world, table_collector()))
+
+
+def test_a_job_that_only_the_database_matches_is_named(world, table):
+    record(table, 1, world.now, job="ORDERS")
+    record(table, 2, world.now)
+    assert "it spells a job 'ORDERS'" in str(tick(world, table_collector()))
+    assert released(world) == [2]
+
+
+def test_synthesis_leaves_a_failed_partition_whose_logical_date_is_far_away(world):
+    operator = collector(follow(**synthesize()))
+    finish(world, day(1), "success")
+    tick(world, operator)
+    finish(world, world.now, "failed", (day(2), day(3)))
+    finish(world, day(3), "success")
+    assert (tick(world, operator), released(world)) == (None, [1, 3])
+
+
+def test_a_renamed_task_is_named_once_a_run_ends_without_it(world):
+    names = ["orders", "refunds", "stock"]
+    for name in names:
+        world.source.add_dag(name, {"load": [-1]})
+        world.target.add_dag(name, {"done": [-1]}, ["dagrun-proxy"])
+        finish(world, day(1), "success", dag_id=name)
+    world.source.set_state(world.source.create("orders", "never_started", day(2)), "failed")
+    operator = collector(*(follow(name, name, "load") for name in names))
+    assert tick(world, operator, 3) is None
+    world.source.add_dag("orders", {"load_v2": [-1]})
+    finish(world, day(3), "success")
+    assert "'orders' on connection 'source' has no task 'load'" in str(tick(world, operator, 3))
+
+
+def test_status_finds_a_failed_run_with_a_long_interval(world):
+    finish(world, day(19) - 28 * DAY, "failed", (day(19) - 28 * DAY, day(19)))
+    assert "upstream failed" in status(world, collector(follow(partition_by="data_interval_end")))
+
+
+def test_status_gives_no_all_clear_when_the_source_is_down(world):
+    finish(world, day(18), "success")
+    tick(world, collector())
+    for run in world.target.runs["a"].values():
+        world.target.set_state(run, "success")
+    assert "Every partition" in status(world, collector())
+    world.outages["source"] = 99
+    shown = status(world, collector())
+    assert ("503" in shown, "Every partition" in shown, "no upstream run" in shown) == (True, False, False)
