@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dagrun_proxy._schedule import Schedule
 
 BEGINNING_OF_TIME = datetime(1900, 1, 1, tzinfo=UTC)
 END_OF_TIME = datetime(3000, 1, 1, tzinfo=UTC)
@@ -46,6 +49,8 @@ class ExternalRunEvent:
         state: Always a success in the result of `fetch_runs`.
         run_type: What a subscription's `run_types` is compared with.
         url: The run's page, for the proxy run's note.
+        run_after: When the run was due to start, or was launched. `partition_by="run_after"` needs it.
+        original_run_type: The type that the run had before a backfill reran it. It counts under that too.
     """
 
     origin: str
@@ -60,6 +65,23 @@ class ExternalRunEvent:
     state: RunState = RunState.SUCCESS
     run_type: str | None = None
     url: str | None = None
+    run_after: datetime | None = None
+    original_run_type: str | None = None
+
+    @property
+    def interval(self) -> tuple[datetime | None, datetime | None]:
+        """The data interval. One of zero width, or one that starts after the logical date, is moved to start there.
+
+        A run that is triggered by hand for a past date may be given the interval of the moment of the trigger.
+        """
+        start, end = self.data_interval_start, self.data_interval_end
+        if self.logical_date is None or start is None:
+            return start, end
+        if start != end and start <= self.logical_date:
+            return start, end
+        if end is None:
+            return self.logical_date, None
+        return self.logical_date, utc(self.logical_date) + (utc(end) - utc(start))
 
 
 @dataclass(frozen=True)
@@ -90,9 +112,11 @@ class Subscription:
         missing_dagrun_policy: Whether gaps are filled.
         origin_options: Settings that the origin defines.
         partition_by: Which date of a source run becomes the proxy's logical date: `data_interval_start`,
-            `data_interval_end` or `logical_date`. A run without an interval uses its logical date.
+            `data_interval_end`, `logical_date` or `run_after`. A run without an interval uses its logical date.
         run_types: The kinds of source run that count. Empty means all.
         mirror_failures: Turn a failed partition into a failed proxy run.
+        align: With `partition_by="run_after"`, the schedule whose ticks the runs are moved back to.
+        asset: The name of an asset on which each release emits an event.
     """
 
     alias: str
@@ -103,16 +127,31 @@ class Subscription:
     partition_by: str = "data_interval_start"
     run_types: tuple[str, ...] = ()
     mirror_failures: bool = False
+    align: "Schedule | None" = None
+    asset: str | None = None
 
     def partition_of(self, run: ExternalRunEvent) -> datetime | None:
-        """Return the logical date of the proxy run that stands for `run`."""
-        if run.logical_date is None:
+        """Return the logical date of the proxy run that stands for `run`. `None` if the run has no such date."""
+        date = self._date_of(run)
+        if date is None:
             return None
-        return utc(getattr(run, self.partition_by) or run.logical_date)
+        if self.align:
+            tick, _ = self.align.interval_around(utc(date))
+            return tick
+        return utc(date)
 
     def counts(self, run: ExternalRunEvent) -> bool:
         """Tell whether `run` is of a kind that this subscription follows."""
-        return not self.run_types or run.run_type in self.run_types
+        return not self.run_types or run.run_type in self.run_types or run.original_run_type in self.run_types
+
+    def _date_of(self, run: ExternalRunEvent) -> datetime | None:
+        if self.partition_by == "run_after":
+            return run.run_after
+        if self.partition_by == "logical_date" or run.logical_date is None:
+            return run.logical_date
+        start, end = run.interval
+        bound = start if self.partition_by == "data_interval_start" else end
+        return bound or run.logical_date
 
 
 @dataclass(frozen=True)
@@ -161,6 +200,15 @@ class PartitionRange:
     last: datetime
     interval: timedelta = timedelta(0)
     logical_dates: tuple[datetime, ...] = ()
+
+    @property
+    def run_after_span(self) -> Span:
+        """With `partition_by="run_after"`, the earliest and latest `run_after` of these partitions' runs."""
+        align = self.subscription.align
+        if align is None or self.last >= END_OF_TIME:
+            return self.first, self.last
+        _, next_tick = align.interval_around(self.last)
+        return self.first, next_tick - timedelta.resolution
 
 
 @dataclass(frozen=True)

@@ -41,5 +41,7 @@ class Settings:
             raise ValueError(f"mirror_failures cannot work: {self.origin!r} reports only successes")
         if subscription.run_types and not getattr(origin, "reports_run_types", False):
             raise ValueError(f"run_types works only with an origin whose runs have types, and not with {self.origin!r}")
+        if subscription.partition_by == "run_after" and not getattr(origin, "reports_run_after", False):
+            raise ValueError(f"partition_by='run_after' cannot work: the runs of {self.origin!r} have no such time")
         if validate := getattr(origin, "validate_subscription", None):
             validate(subscription)

@@ -38,7 +38,7 @@ class Sides:
             return ProxyDags(problems=_blame_target(aliases, error))
 
         usable = {}
-        problems = list(found.problems)
+        problems = self.source.check(aliases) + found.problems
         for alias, dag in found.usable.items():
             if self.source.is_own_source(alias, self.hook.base_url, dag.last_parsed_time):
                 problems.append(Problem("source", alias, _OWN_SOURCE))

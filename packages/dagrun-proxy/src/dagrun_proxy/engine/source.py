@@ -21,7 +21,13 @@ from dagrun_proxy.models import (
     Problem,
     RunState,
 )
-from dagrun_proxy.origins.base import MayReadTheTarget, OriginContractError, ReportsUnsuccessfulRuns, RunOrigin
+from dagrun_proxy.origins.base import (
+    ChecksSubscriptions,
+    MayReadTheTarget,
+    OriginContractError,
+    ReportsUnsuccessfulRuns,
+    RunOrigin,
+)
 from dagrun_proxy.origins.checks import check_run, read_pages
 
 log = logging.getLogger(__name__)
@@ -104,6 +110,13 @@ class SourceReader:
         unreadable = news.failed_aliases | fresh.failed_aliases
         readable = fresh.runs_of(alias for alias in fresh.runs if alias not in unreadable)
         return Reading(news.began, readable, old.dateless, old.problems + news.problems + fresh.problems)
+
+    def check(self, aliases: Collection[str]) -> list[Problem]:
+        """Name the aliases whose job does not exist, if the origin can tell."""
+        if not aliases or not isinstance(self._origin, ChecksSubscriptions):
+            return []
+        subscriptions = [self._subscriptions[alias] for alias in aliases]
+        return self._ask(aliases, partial(self._origin.check_subscriptions, subscriptions)).problems
 
     def is_own_source(self, alias: str, target_url: str, proxy_parsed_at: str | None) -> bool:
         if not isinstance(self._origin, MayReadTheTarget):

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dagrun_proxy import _values as values
-from dagrun_proxy.engine.plan.schedule import schedule_of
+from dagrun_proxy._schedule import Schedule, parse_schedule
 from dagrun_proxy.models import MissingDAGRunPolicy, Subscription
 
 SubscriptionLike = str | Mapping[str, Any] | Subscription
 
-_PARTITION_BY = ("data_interval_start", "data_interval_end", "logical_date")
+_PARTITION_BY = ("data_interval_start", "data_interval_end", "logical_date", "run_after")
 _RUN_TYPES = (
     "scheduled",
     "manual",
@@ -61,15 +61,18 @@ def _subscription(item: SubscriptionLike) -> Subscription:
         item = {"origin_job_id": item}
     given = values.fields(item, "a subscription", _SUBSCRIPTION_KEYS)
     job_id = values.text(given.get("origin_job_id"), "origin_job_id")
+    partition_by = values.choice(given.get("partition_by", "data_interval_start"), "partition_by", _PARTITION_BY)
     return Subscription(
         alias=_alias(given.get("alias", job_id)),
         origin_job_id=job_id,
         metadata=values.json_object(given.get("metadata"), "metadata"),
         missing_dagrun_policy=_policy(given.get("missing_dagrun_policy")),
         origin_options=values.json_object(given.get("origin_options"), "origin_options"),
-        partition_by=values.choice(given.get("partition_by", "data_interval_start"), "partition_by", _PARTITION_BY),
+        partition_by=partition_by,
         run_types=tuple(map(_run_type, values.one_or_many(given.get("run_types")))),
         mirror_failures=values.flag(given.get("mirror_failures", False), "mirror_failures"),
+        align=_alignment(given.get("align"), partition_by),
+        asset=_asset(given.get("asset")),
     )
 
 
@@ -85,6 +88,23 @@ def _run_type(value: object) -> str:
     return values.choice(value, "each of run_types", _RUN_TYPES).replace("dataset", "asset")
 
 
+def _alignment(value: object, partition_by: str) -> Schedule | None:
+    if value is None:
+        return None
+    if partition_by != "run_after":
+        raise ValueError("align works only with partition_by='run_after'")
+    given = values.fields(value, "align", ("cron", "timezone"))
+    return parse_schedule(given.get("cron"), given.get("timezone", "UTC"), prefix="align.")
+
+
+def _asset(value: object) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise ValueError(f"asset must be the text that consumers give to Asset(...), not {type(value).__name__}")
+    return values.text(value, "asset")
+
+
 def _policy(value: object) -> MissingDAGRunPolicy:
     given = values.fields(value, "missing_dagrun_policy", _POLICY_KEYS)
     if not given:
@@ -94,9 +114,6 @@ def _policy(value: object) -> MissingDAGRunPolicy:
     if mode == "ignore":
         return MissingDAGRunPolicy()
 
-    cron = values.text(given.get("cron"), "missing_dagrun_policy.cron")
-    timezone = values.time_zone(given.get("timezone", "UTC"), "missing_dagrun_policy.timezone")
+    schedule = parse_schedule(given.get("cron"), given.get("timezone", "UTC"), prefix="missing_dagrun_policy.")
     most = values.whole_number(given.get("max_synthetic_dagruns"), "missing_dagrun_policy.max_synthetic_dagruns", 1)
-    policy = MissingDAGRunPolicy("synthesize", " ".join(cron.lower().split()), timezone.key, most)
-    schedule_of(policy)  # raises for a wrong cron expression
-    return policy
+    return MissingDAGRunPolicy("synthesize", schedule.cron, schedule.timezone, most)

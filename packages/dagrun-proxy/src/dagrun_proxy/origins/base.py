@@ -23,7 +23,12 @@ class RunOrigin(Protocol):
     """A source of run history. Its constructor takes `conn_id`. There is no need to inherit from this.
 
     An origin may also have `close()`, and a static `validate_subscription(subscription)` that raises
-    `ValueError` when the DAG is parsed. It sets `reports_run_types = True` if its runs have a `run_type`.
+    `ValueError` when the DAG is parsed. These class attributes, false unless set, tell what else it can do:
+
+    - `reports_run_types`: its runs have a `run_type`, so subscriptions may use `run_types`.
+    - `reports_run_after`: its runs have a `run_after`, so subscriptions may be partitioned by that.
+    - `can_be_watched`: reading the last few minutes is cheap enough to repeat every few seconds.
+    - `watched_by_default`: `build_relay_dags` watches it without being asked.
     """
 
     def fetch_runs(self, request: FetchRunsRequest) -> FetchRunsResult:
@@ -44,6 +49,22 @@ class ReportsUnsuccessfulRuns(RunOrigin, Protocol):
         self, ranges: Sequence[PartitionRange], page_size: int
     ) -> Iterable[ExternalRunEvent | Problem]:
         """Yield every run of these partitions, in any state and of any age. Others are ignored."""
+
+
+@runtime_checkable
+class ChecksSubscriptions(Protocol):
+    """An optional capability. Without it, a misspelt job looks like one that has no runs."""
+
+    def check_subscriptions(self, subscriptions: Sequence[Subscription]) -> Iterable[Problem]:
+        """Name the jobs that do not exist, or cannot be read. It is called at the first collection, and hourly."""
+
+
+@runtime_checkable
+class ReportsPausedJobs(Protocol):
+    """An optional capability. With it, `status` can tell that upstream is paused."""
+
+    def paused_jobs(self, subscriptions: Sequence[Subscription]) -> set[str]:
+        """Return the ids of the followed jobs that are paused."""
 
 
 @runtime_checkable

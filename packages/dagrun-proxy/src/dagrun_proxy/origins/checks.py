@@ -17,7 +17,7 @@ from dagrun_proxy.origins.base import OriginContractError, RunOrigin
 
 _MAX_FRUITLESS_PAGES = 1000
 _MAX_PAGES = 100_000
-_OPTIONAL_TIMES = ("logical_date", "data_interval_start", "data_interval_end")
+_OPTIONAL_TIMES = ("logical_date", "data_interval_start", "data_interval_end", "run_after")
 
 
 def read_pages(origin: RunOrigin, request: FetchRunsRequest) -> Iterator[ExternalRunEvent]:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from dagrun_proxy.engine.plan.schedule import Schedule, schedule_of
+from dagrun_proxy._schedule import Schedule
 from dagrun_proxy.engine.plan.steps import Action, Gap, Plan, ProxyRuns, SourceRuns, Step, name_dates
-from dagrun_proxy.engine.plan.synthesis import fill
+from dagrun_proxy.engine.plan.synthesis import fill, schedule_of
 from dagrun_proxy.engine.plan.table import decide, deciding_run
 from dagrun_proxy.models import Problem, Subscription
 
@@ -34,7 +34,7 @@ def plan(
         if action is Action.BLOCKED:
             problems.append(_blocked(subscription, partition, target[partition].run_id))
 
-    if schedule := schedule_of(subscription.missing_dagrun_policy):
+    if schedule := schedule_of(subscription):
         # Any source run takes a partition, even one that run_types leaves out.
         taken = {partition for partition, runs in source.items() if runs} | target.keys()
         steps, refusals = _with_gaps_filled(steps, gaps, schedule, taken)

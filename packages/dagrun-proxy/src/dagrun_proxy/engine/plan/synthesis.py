@@ -1,17 +1,34 @@
 """Find the gaps in a subscription's schedule, and plan the synthetic runs that fill them."""
 
 from bisect import bisect_left
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import islice
+from itertools import islice, pairwise
+from typing import NamedTuple
 
-from dagrun_proxy.engine.plan.schedule import Schedule, Slot, schedule_of
+from dagrun_proxy._schedule import Schedule
 from dagrun_proxy.engine.plan.steps import Action, Gap, Plan, ProxyRuns, SourceRuns, Step
 from dagrun_proxy.engine.plan.table import successful_partitions
 from dagrun_proxy.models import ExternalRunEvent, Problem, RunState, Span, Subscription
 
 MAX_GAP = 10_000
+
+
+class _Slot(NamedTuple):
+    """A partition, with its neighbours on the schedule."""
+
+    previous: datetime
+    partition: datetime
+    next: datetime
+
+
+def schedule_of(subscription: Subscription) -> Schedule | None:
+    """Return the schedule to fill gaps on. `None` if the subscription asks for no synthesis."""
+    policy = subscription.missing_dagrun_policy
+    if not policy.cron:
+        return None
+    return Schedule(policy.cron, policy.timezone or "UTC")
 
 
 def gap_ends(subscription: Subscription, schedule: Schedule, source: SourceRuns) -> list[datetime]:
@@ -21,7 +38,7 @@ def gap_ends(subscription: Subscription, schedule: Schedule, source: SourceRuns)
 
 def find_gaps(subscription: Subscription, source: SourceRuns, target: ProxyRuns) -> list[Gap]:
     """Return the gaps before the successful partitions of `source`, if the subscription asks for synthesis."""
-    schedule = schedule_of(subscription.missing_dagrun_policy)
+    schedule = schedule_of(subscription)
     if schedule is None:
         return []
     ends = gap_ends(subscription, schedule, source)
@@ -46,7 +63,7 @@ def fill(gap: Gap, end: Step, schedule: Schedule, taken: Container[datetime]) ->
         return Plan([], [])  # it has stopped being a success since the gap was found
 
     limit = min(subscription.missing_dagrun_policy.max_synthetic_dagruns or 0, MAX_GAP)
-    free = (slot for slot in schedule.slots_between(gap.baseline, gap.observed) if slot.partition not in taken)
+    free = (slot for slot in _slots_in(gap, schedule) if slot.partition not in taken)
     missing = list(islice(free, limit + 1))  # a gap may hold millions, so it is not walked to its end
     if len(missing) > limit:
         return Plan([], [_too_long(subscription, gap, limit)])
@@ -58,6 +75,13 @@ def fill(gap: Gap, end: Step, schedule: Schedule, taken: Container[datetime]) ->
     return Plan(steps, [])
 
 
+def _slots_in(gap: Gap, schedule: Schedule) -> Iterator[_Slot]:
+    for (previous, partition), (_, following) in pairwise(schedule.intervals_from(gap.baseline)):
+        if partition >= gap.observed:
+            return
+        yield _Slot(previous, partition, following)
+
+
 def _latest_before(end: datetime, known: Sequence[datetime], schedule: Schedule) -> datetime | None:
     for index in reversed(range(bisect_left(known, end))):
         if schedule.holds(known[index]):
@@ -65,7 +89,7 @@ def _latest_before(end: datetime, known: Sequence[datetime], schedule: Schedule)
     return None
 
 
-def _interval_of(slot: Slot, subscription: Subscription, neighbour: ExternalRunEvent) -> Span | None:
+def _interval_of(slot: _Slot, subscription: Subscription, neighbour: ExternalRunEvent) -> Span | None:
     """Give a synthetic run an interval like its real neighbour's."""
     if neighbour.data_interval_start == neighbour.data_interval_end:
         return None

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from dagrun_proxy.engine.plan.schedule import Schedule, schedule_of
+from dagrun_proxy._schedule import Schedule
 from dagrun_proxy.engine.plan.steps import ProxyRuns, SourceRuns
-from dagrun_proxy.engine.plan.synthesis import gap_ends
+from dagrun_proxy.engine.plan.synthesis import gap_ends, schedule_of
 from dagrun_proxy.engine.settings import Settings
 from dagrun_proxy.engine.target.runs import RunReader, RunsByAlias
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
@@ -71,7 +71,7 @@ class TargetReader:
 
 
 def _baseline_search(subscription: Subscription, source: SourceRuns) -> _BaselineSearch | None:
-    schedule = schedule_of(subscription.missing_dagrun_policy)
+    schedule = schedule_of(subscription)
     if schedule is None:
         return None
     ends = gap_ends(subscription, schedule, source)

@@ -62,7 +62,7 @@ def _note(step: Step, run: ExternalRunEvent) -> str:
 def _interval(step: Step, run: ExternalRunEvent) -> Span | None:
     if step.action is Action.SYNTHESISE:
         return step.interval
-    start, end = run.data_interval_start, run.data_interval_end
+    start, end = run.interval
     if start and end and start <= end:
         return start, end
     return None
