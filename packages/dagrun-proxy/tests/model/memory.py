@@ -1,4 +1,4 @@
-"""The part of Airflow's REST API that the proxy and its operators use, in memory. test_contract.py keeps it true."""
+"""The part of Airflow's REST API that the proxy and its operators use, in memory. A contract test keeps it true."""
 
 import json
 import random
@@ -55,12 +55,16 @@ class MemoryAirflow:
     def __init__(self, version="v2", now=lambda: datetime.now(UTC)):
         self.version, self.now = version, now
         self.dags = {}
+        self.warnings = []  # rows with `dag_id` and `warning_type`
+        self.triggerer = "healthy"
         self.runs = defaultdict(dict)  # by DAG id and run id
         self._dates = set()
         self._dice = random.Random(0)
         self._last_id = 0
         self._routes = [
             ("GET", "/version", lambda query: {"version": "2.11" if version == "v1" else "3.4"}),
+            ("GET", "/monitor/health", self._health),
+            ("GET", "/dagWarnings", self._list_warnings),
             ("GET", "/dags", self._list_dags),
             ("GET", "/dags/([^/]+)", lambda query, dag_id: self._dag_json(dag_id)),
             ("GET", "/dags/([^/]+)/tasks", self._list_tasks),
@@ -145,6 +149,17 @@ class MemoryAirflow:
         found = sorted(name for name, (_, tags) in self.dags.items() if query.get("tags") in (None, *tags))
         page = found[int(query.get("offset", 0)) :][: min(int(query["limit"]), CLAMP)]
         return {"dags": [self._dag_json(dag_id) for dag_id in page], "total_entries": len(found)}
+
+    def _health(self, query):
+        statuses = {"metadatabase": "healthy", "scheduler": "healthy", "triggerer": self.triggerer}
+        return {part: {"status": status} for part, status in statuses.items()}
+
+    def _list_warnings(self, query):
+        found = self.warnings
+        for key in {"dag_id", "warning_type"} & set(query):
+            found = [row for row in found if row[key] == query[key]]
+        page = found[int(query.get("offset", 0)) :][: min(int(query.get("limit", 50)), CLAMP)]
+        return {"dag_warnings": page, "total_entries": len(found)}
 
     def _list_tasks(self, query, dag_id):
         return {"tasks": [{"task_id": task_id} for task_id in self._dag(dag_id)[0]]}

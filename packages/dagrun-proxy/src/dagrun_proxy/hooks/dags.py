@@ -29,7 +29,7 @@ def find_dags(hook: AirflowApiHook, dag_ids: Collection[str], tag: str | None = 
         return found
 
     for dag_id in sorted(wanted - found.keys()):
-        if dag := _find_by_name(hook, dag_id):
+        if dag := find_dag(hook, dag_id):
             found[dag_id] = dag
     return found
 
@@ -63,7 +63,7 @@ def _scan(hook: AirflowApiHook, wanted: set[str], filters: Mapping[str, str]) ->
     return _Scan(found, saw_everything=totals == {len(seen)})
 
 
-def _find_by_name(hook: AirflowApiHook, dag_id: str) -> Dag | None:
+def find_dag(hook: AirflowApiHook, dag_id: str) -> Dag | None:
     try:
         dag: Dag = hook.request("GET", dag_path(dag_id), into=Dag)
     except AirflowApiError as error:

@@ -20,6 +20,10 @@ def task_id_of(subscription: Subscription) -> str:
     return values.text(options.get("task_id"), "origin_options.task_id")
 
 
+def task_of(subscription: Subscription) -> Task:
+    return Task(subscription.origin_job_id, task_id_of(subscription))
+
+
 def dag_ids_of(subscriptions: Iterable[Subscription]) -> set[str]:
     return {subscription.origin_job_id for subscription in subscriptions}
 

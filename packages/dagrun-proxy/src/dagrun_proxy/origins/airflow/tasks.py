@@ -26,7 +26,9 @@ class TaskReader:
         self._dag_ids = dag_ids_of(subscriptions)
         self._task_ids = {task.task_id for task in self._task_of_alias.values()}
 
-    def changes(self, window: ObservationWindow, unfinished: Iterable[Run]) -> Iterator[ExternalRunEvent | Problem]:
+    def changes(
+        self, window: ObservationWindow, unfinished: Iterable[Run], ended: Iterable[Run], missing: MissingTaskFinder
+    ) -> Iterator[ExternalRunEvent | Problem]:
         """Yield the tasks that changed in the window, and the unfinished ones."""
         changed = self._changed_instances(window)
         changed_keys = {(instance.dag_run_id, _task_of(instance)) for instance in changed}
@@ -45,7 +47,10 @@ class TaskReader:
             if self._key_of(event) in changed_keys:
                 yield event
 
-        yield from self._missing_tasks(changed, window)
+        # Only a finished instance proves that its task exists. One without a state may be left from an old name.
+        proven = {_task_of(instance) for instance in changed if instance.state in FINISHED_TASK}
+        unproven = [each for each in self._subscriptions if self._task_of_alias[each.alias] not in proven]
+        yield from missing.left_out(unproven, {run.dag_id: run.end_date for run in ended if run.end_date})
 
     def with_task_states(self, runs: Sequence[ExternalRunEvent]) -> Iterator[ExternalRunEvent]:
         """Give each run the state of its subscription's task, taken over all of that task's indexes."""
@@ -92,12 +97,6 @@ class TaskReader:
         # The server matches any of the DAGs with any of the task ids, so it also lists pairs that nobody follows.
         followed = set(self._task_of_alias.values())
         return [instance for instance in instances if _task_of(instance) in followed]
-
-    def _missing_tasks(self, changed: Iterable[TaskInstance], window: ObservationWindow) -> Iterator[Problem]:
-        # Only a finished instance proves that its task exists. One without a state may be left from an old name.
-        proven = {_task_of(instance) for instance in changed if instance.state in FINISHED_TASK}
-        unproven = {alias: task for alias, task in self._task_of_alias.items() if task not in proven}
-        return MissingTaskFinder(self._hook, self._page_size).problems(unproven, window)
 
 
 def _task_of(instance: TaskInstance) -> Task:

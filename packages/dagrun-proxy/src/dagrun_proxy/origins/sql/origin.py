@@ -27,6 +27,7 @@ class SqlOrigin:
     """Reads the table that each subscription's `origin_options` describe, with one query per table."""
 
     name = "sqlalchemy"
+    can_be_watched = True
 
     def __init__(self, conn_id: str) -> None:
         self.conn_id = conn_id
