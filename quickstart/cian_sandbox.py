@@ -1,11 +1,11 @@
 """A stand-in for Cian's Builder API: a real HTTP server with seeded, made-up data.
 
-In a test or a benchmark::
+In a program::
 
     with CianSandbox(latency=0.08) as cian:
         os.environ["AIRFLOW_CONN_CIAN_DEFAULT"] = json.dumps(cian.connection())
 
-As a program: ``python -m quickstart.cian_sandbox --port 8090``. Cabinet ``111`` has the token
+From a shell: ``python -m quickstart.cian_sandbox --port 8090``. Cabinet ``111`` has the token
 ``sandbox-token-111``, and ``GET /sandbox/requests`` lists the requests answered so far.
 """
 
@@ -15,8 +15,6 @@ import argparse
 import contextlib
 import json
 import random
-import socket
-import struct
 import threading
 import time
 from collections import defaultdict, deque
@@ -27,7 +25,6 @@ from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
-from weakref import WeakSet
 
 Record = dict[str, Any]
 
@@ -41,12 +38,11 @@ _NOUNS = ("квартал", "берег", "парк")
 
 @dataclass(frozen=True)
 class Answer:
-    """What the sandbox sends. ``delivery`` is ``whole``, ``cut``, ``reset`` or ``stall``."""
+    """What the sandbox sends."""
 
     status: int = 200
     body: bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
-    delivery: str = "whole"
 
     @classmethod
     def of(cls, result: Any, status: int = 200) -> Answer:
@@ -58,15 +54,7 @@ class Answer:
         return cls.of({"message": message, "errors": errors}, status)
 
 
-FAULTS = {
-    "429": Answer.error(429, "Too many requests"),
-    "500": Answer.error(500, "Internal error"),
-    "html": Answer(200, b"<html><body>Are you a robot?</body></html>", {"Content-Type": "text/html"}),
-    "redirect": Answer(302, headers={"Location": "/captcha/"}),
-    "cut": Answer(200, Answer.of({"reports": []}).body, delivery="cut"),
-    "reset": Answer(delivery="reset"),
-    "stall": Answer(delivery="stall"),
-}
+TOO_MANY_REQUESTS = Answer.error(429, "Too many requests")
 
 
 @dataclass(frozen=True)
@@ -80,20 +68,47 @@ class Request:
     at: float
 
 
-@dataclass
-class _Fault:
-    answer: Answer
-    times: float
-    where: dict[str, str]
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):  # A client may go away at any moment.
+            super().handle()
+
+    def do_GET(self) -> None:
+        self.send(self.server.sandbox.answer(self.path, self.headers["Authorization"]))
+
+    def send(self, answer: Answer) -> None:
+        self.send_response(answer.status)
+        headers = {"Content-Type": "application/json", "Content-Length": str(len(answer.body))}
+        for name, value in (headers | answer.headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(answer.body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Stay quiet: ``CianSandbox.requests`` is the log."""
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, address: Any, sandbox: CianSandbox) -> None:
+        super().__init__(address, sandbox.handler)
+        self.sandbox = sandbox
 
 
 class CianSandbox:
-    """The server, and the controls to change its data or make it misbehave.
+    """The server.
 
-    ``latency``, ``rate_limit`` (``None`` lifts it), ``fault_rate`` and ``revision`` may be changed while it runs.
+    ``latency``, ``rate_limit`` (``None`` lifts it) and ``revision`` may be changed while it runs.
     Each step of ``revision`` re-bills about one record in twenty. ``names`` maps the ids of the buildings that
     still exist to their names.
     """
+
+    handler = Handler
 
     def __init__(
         self,
@@ -106,17 +121,15 @@ class CianSandbox:
         seed: int = 0,
         latency: float = 0.0,
         rate_limit: int | None = 10,
-        fault_rate: float = 0.0,
         revision: int = 0,
     ) -> None:
         self.tokens = {cabinet: f"sandbox-token-{cabinet}" for cabinet in cabinets}
         self.names = {FIRST_BUILDING_ID + n: _building_name(n) for n in range(buildings)}
-        self.latency, self.rate_limit, self.fault_rate, self.revision = latency, rate_limit, fault_rate, revision
+        self.latency = latency
+        self.rate_limit = rate_limit
+        self.revision = revision
         self.requests: list[Request] = []
         self._shape = (seed, buildings, records_per_day)
-        self._random = random.Random(seed)
-        self._edited: dict[tuple[str, str], list[Record]] = {}
-        self._faults: list[_Fault] = []
         self._arrivals: dict[str, deque[float]] = defaultdict(deque)
         self._lock = threading.Lock()
         self._server = _Server((host, port), self)
@@ -131,17 +144,6 @@ class CianSandbox:
         self._server.shutdown()
         self._server.server_close()
 
-    def restart(self, downtime: float = 0.0) -> None:
-        """Go down as a crash would, cutting every open connection, and come back on the same port."""
-        self._server.socket.shutdown(socket.SHUT_RDWR)  # Frees the port even if a forked process holds a copy.
-        self.__exit__()
-        for connection in list(self._server.connections):
-            with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-        time.sleep(downtime)
-        self._server = _Server(self._server.server_address, self)
-        self.__enter__()
-
     def connection(self, cabinet: str | None = None) -> dict[str, Any]:
         """An Airflow connection, as ``AIRFLOW_CONN_*`` JSON: for one cabinet, or with every cabinet in Extra."""
         if cabinet:
@@ -151,21 +153,7 @@ class CianSandbox:
 
     def reports(self, cabinet: str, day: str) -> list[Record]:
         """A copy of the records that a request for this day gets now."""
-        if (cabinet, day) in self._edited:
-            return [dict(record) for record in self._edited[cabinet, day]]
         return _made_up_day(cabinet, day, self.revision, *self._shape)
-
-    def set_reports(self, cabinet: str, day: str, records: Sequence[Record]) -> None:
-        """Replace a day's records, to re-bill, remove or restore calls, or to empty the day."""
-        self._edited[cabinet, day] = list(records)
-
-    def fail(self, fault: str | Answer, *, times: float = 1, **where: str) -> None:
-        """Send a fault (a key of ``FAULTS``, or any answer) to the next requests with this cabinet, path or key."""
-        self._faults.append(_Fault(FAULTS[fault] if isinstance(fault, str) else fault, times, where))
-
-    def heal(self) -> None:
-        """Drop the faults that are still pending."""
-        self._faults.clear()
 
     def count(self, **where: object) -> int:
         """How many requests had these values, as in ``count(status=429)``."""
@@ -184,7 +172,7 @@ class CianSandbox:
             answer = Answer.error(401, "Authorization failed")
         else:
             with self._lock:
-                refusal = self._throttle(cabinet, arrived) or self._fault(cabinet=cabinet, path=url.path, key=key)
+                refusal = self._throttle(cabinet, arrived)
             answer = refusal or self._route(cabinet, url.path, key)
         self.requests.append(Request(cabinet, url.path, key, answer.status, arrived))
         time.sleep(max(0.0, arrived + self.latency - time.monotonic()))
@@ -199,17 +187,8 @@ class CianSandbox:
         # "Evenly spread": half of a second's allowance within a fifth of a second is a burst.
         burst = sum(at > now - 0.2 for at in recent) >= self.rate_limit / 2
         if burst or len(recent) >= self.rate_limit:
-            return FAULTS["429"]
+            return TOO_MANY_REQUESTS
         recent.append(now)
-        return None
-
-    def _fault(self, **request: str) -> Answer | None:
-        for fault in self._faults:
-            if fault.times > 0 and fault.where.items() <= request.items():
-                fault.times -= 1
-                return fault.answer
-        if self._random.random() < self.fault_rate:
-            return FAULTS[self._random.choice(("429", "500", "html", "cut", "reset"))]
         return None
 
     def _route(self, cabinet: str, path: str, key: str) -> Answer:
@@ -223,9 +202,10 @@ class CianSandbox:
             date.fromisoformat(key)
         except ValueError:
             return Answer.error(400, "onDate must be YYYY-MM-DD")
-        if (cabinet, key) in self._edited:
-            return Answer.of({"reports": self._edited[cabinet, key]})
-        return _made_up_answer(cabinet, key, self.revision, *self._shape)
+        return self._day(cabinet, key)
+
+    def _day(self, cabinet: str, day: str) -> Answer:
+        return _made_up_answer(cabinet, day, self.revision, *self._shape)
 
 
 def _building_name(n: int) -> str:
@@ -281,48 +261,6 @@ def _made_up_record(dice: random.Random, record_id: int, building: int, day: str
     }
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-    def __init__(self, address: Any, sandbox: CianSandbox) -> None:
-        super().__init__(address, _Handler)
-        self.sandbox = sandbox
-        self.connections: WeakSet[socket.socket] = WeakSet()
-
-    def process_request(self, request: Any, client_address: Any) -> None:
-        self.connections.add(request)
-        super().process_request(request, client_address)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: _Server
-
-    def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):  # Tests kill their clients.
-            super().handle()
-
-    def do_GET(self) -> None:
-        answer = self.server.sandbox.answer(self.path, self.headers["Authorization"])
-        self.close_connection |= answer.delivery != "whole"
-        if answer.delivery == "stall":
-            self.rfile.read(1)  # Returns when the client gives up.
-        elif answer.delivery == "reset":
-            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            self.connection.close()
-        else:
-            self.send_response(answer.status)
-            headers = {"Content-Type": "application/json", "Content-Length": str(len(answer.body))}
-            for name, value in (headers | answer.headers).items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(answer.body[: len(answer.body) // 2] if answer.delivery == "cut" else answer.body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Stay quiet: ``CianSandbox.requests`` is the log."""
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description="Serve a made-up Cian Builder API.", argument_default=argparse.SUPPRESS
@@ -335,7 +273,6 @@ def main() -> None:
     parser.add_argument("--seed", type=int)
     parser.add_argument("--latency", type=float, help="seconds before each answer")
     parser.add_argument("--rate-limit", type=lambda text: int(text) or None, help="requests a second; 0 for no limit")
-    parser.add_argument("--fault-rate", type=float, help="share of requests that meet a passing fault")
     parser.add_argument("--revision", type=int, help="how many rounds of re-billing have happened")
     with CianSandbox(**vars(parser.parse_args())) as sandbox, contextlib.suppress(KeyboardInterrupt):
         print(sandbox.url, flush=True)

@@ -1,106 +1,33 @@
 """A task group for each cabinet. BigQuery gets its latest snapshot, and S3 keeps every snapshot."""
 
-import shutil
-import tempfile
-from pathlib import Path
-
-import pendulum
-from airflow.providers.amazon.aws.transfers.local_to_s3 import LocalFilesystemToS3Operator
-from airflow.providers.google.cloud.hooks.bigquery import BigQueryHook
-from airflow.providers.google.cloud.transfers.gcs_to_bigquery import GCSToBigQueryOperator
-from airflow.providers.google.cloud.transfers.local_to_gcs import LocalFilesystemToGCSOperator
+from cian_cloud import TABLE, clear_empty_days, partition, upload
+from cian_common import TaskGroup, clean_up, list_days, scratch_folder, task, thirty_day_dag
 
 from airflow_provider_cian.accounts import list_accounts, sanitize_id
-from airflow_provider_cian.hooks import CianHook
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
 from airflow_provider_cian.schema import bigquery_fields
 
-try:
-    from airflow.sdk import DAG, TaskGroup, task
-except ImportError:  # Airflow 2
-    from airflow import DAG
-    from airflow.decorators import task
-    from airflow.utils.task_group import TaskGroup
-
-# A folder of this DAG's own, on a disk that all its tasks share.
-BASE_DIR = Path(tempfile.gettempdir(), "cian_multi_account")
-GCS_BUCKET = "my-staging-bucket"
-S3_BUCKET = "my-archive-bucket"
-TABLE = "my-project.cian.builder_reports"
-
-
-def partition(cabinet, day):
-    return f"{TABLE}_{cabinet}${day.replace('-', '')}"
-
 
 @task
-def list_days(params=None, data_interval_end=None):
-    today = pendulum.instance(data_interval_end or pendulum.now()).in_timezone("Europe/Moscow")
-    return [today.subtract(days=back).to_date_string() for back in range(params["days"], 0, -1)]
-
-
-@task
-def list_files(cabinet, collected, run_id=None):
+def list_files(cabinet, table, collected, run_id=None):
     files = []
     for file in collected or []:
         key = f"cian/{cabinet}/{file['date']}/{sanitize_id(run_id)}.json"
-        files.append({**file, "staged": key, "archived": key, "partition": partition(cabinet, file["date"])})
+        files.append({**file, "staged": key, "archived": key, "partition": partition(table, file["date"])})
     return files
 
 
-@task
-def clear_empty_days(cabinet, days, files):
-    for day in set(days) - {file["date"] for file in files}:
-        if CianHook(account_id=cabinet).get_builder_reports(day):
-            continue  # Not empty: a task that is marked successful by hand leaves no file either.
-        BigQueryHook().delete_table(table_id=partition(cabinet, day), not_found_ok=True)
-
-
-# A teardown runs whatever happens. An "all_done" task would too, but would turn a failed run green.
-@task
-def clean_up(run_id=None):
-    for folder in list(BASE_DIR.rglob(sanitize_id(run_id))):
-        shutil.rmtree(folder)
-
-
-with DAG(
-    "cian_multi_account",
-    schedule="0 6 * * *",
-    start_date=pendulum.datetime(2026, 1, 1, tz="Europe/Moscow"),
-    catchup=False,
-    max_active_runs=1,
-    params={"days": 30},
-    default_args={"retries": 2},
-):
+with thirty_day_dag("cian_multi_account") as dag:
+    base_dir = scratch_folder(dag.dag_id)
     days = list_days()
-    cleaned = clean_up().as_teardown()
+    cleaned = clean_up(base_dir).as_teardown()
     for account in list_accounts("cian_default"):
+        table = f"{TABLE}_{account.id}"
         with TaskGroup(f"cabinet_{account.id}"):
             collect = CianBuilderReportsOperator.partial(
-                task_id="collect", account_id=account.id, base_dir=str(BASE_DIR), add_snapshot_ts=True
+                task_id="collect", account_id=account.id, base_dir=base_dir, add_snapshot_ts=True
             ).expand(date=days)
-            files = list_files(account.id, collect.output)
-            to_gcs = LocalFilesystemToGCSOperator.partial(task_id="to_gcs", bucket=GCS_BUCKET).expand_kwargs(
-                files.map(lambda file: {"src": file["path"], "dst": file["staged"]})
-            )
-            to_bigquery = GCSToBigQueryOperator.partial(
-                task_id="to_bigquery",
-                bucket=GCS_BUCKET,
-                source_format="NEWLINE_DELIMITED_JSON",
-                schema_fields=bigquery_fields(add_snapshot_ts=True),
-                autodetect=False,
-                time_partitioning={"type": "DAY", "field": "date"},
-                write_disposition="WRITE_TRUNCATE",
-            ).expand_kwargs(
-                files.map(
-                    lambda file: {
-                        "source_objects": [file["staged"]],
-                        "destination_project_dataset_table": file["partition"],
-                    }
-                )
-            )
-            to_s3 = LocalFilesystemToS3Operator.partial(
-                task_id="to_s3", dest_bucket=S3_BUCKET, replace=True
-            ).expand_kwargs(files.map(lambda file: {"filename": file["path"], "dest_key": file["archived"]}))
-            to_gcs >> to_bigquery
-            [to_bigquery, to_s3, clear_empty_days(account.id, days, files)] >> cleaned
+            files = list_files(account.id, table, collect.output)
+            uploads = upload(files, bigquery_fields(add_snapshot_ts=True))
+            cleared = clear_empty_days(days, files, table, account.id, clear_archive=False)
+            [*uploads, cleared] >> cleaned

@@ -1,25 +1,14 @@
 """Append every night's snapshot to ClickHouse, so that each call keeps its price history."""
 
 import json
-import shutil
-import tempfile
 from pathlib import Path
 
-import pendulum
 from airflow.providers.http.hooks.http import HttpHook
+from cian_common import clean_up, scratch_folder, task, thirty_day_dag
 
-from airflow_provider_cian.accounts import sanitize_id
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsRangeOperator
 from airflow_provider_cian.schema import clickhouse_columns
 
-try:
-    from airflow.sdk import DAG, task
-except ImportError:  # Airflow 2
-    from airflow import DAG
-    from airflow.decorators import task
-
-# A folder of this DAG's own, on a disk that all its tasks share.
-BASE_DIR = Path(tempfile.gettempdir(), "cian_clickhouse")
 COLUMNS = clickhouse_columns(add_account_id=True, add_snapshot_ts=True)
 TABLES = {"cian_calls": COLUMNS, "cian_snapshots": "account_id String, date Date, snapshot_ts DateTime('UTC')"}
 
@@ -45,29 +34,15 @@ def load(files, ti=None):
     clickhouse("INSERT INTO cian_snapshots FORMAT JSONEachRow", json.dumps(rows))
 
 
-# A teardown runs whatever happens. An "all_done" task would too, but would turn a failed run green.
-@task
-def clean_up(run_id=None):
-    for folder in list(BASE_DIR.rglob(sanitize_id(run_id))):
-        shutil.rmtree(folder)
-
-
-with DAG(
-    "cian_clickhouse",
-    schedule="0 6 * * *",
-    start_date=pendulum.datetime(2026, 1, 1, tz="Europe/Moscow"),
-    catchup=False,
-    max_active_runs=1,
-    params={"days": 30},
-    default_args={"retries": 2},
-):
+with thirty_day_dag("cian_clickhouse") as dag:
+    base_dir = scratch_folder(dag.dag_id)
     collect = CianBuilderReportsRangeOperator(
         task_id="collect",
         account_ids="all",
         lookback_days="{{ params.days }}",
-        base_dir=str(BASE_DIR),
+        base_dir=base_dir,
         output_format="parquet",
         add_account_id=True,
         add_snapshot_ts=True,
     )
-    load(collect.output) >> clean_up().as_teardown()
+    load(collect.output) >> clean_up(base_dir).as_teardown()

@@ -1,14 +1,9 @@
 """Keep a PostgreSQL table equal to Cian, and report what Cian re-billed in the last week."""
 
-import pendulum
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
+from cian_common import thirty_day_dag
 
 from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
-
-try:
-    from airflow.sdk import DAG
-except ImportError:  # Airflow 2
-    from airflow import DAG
 
 # --8<-- [start:rebilled]
 REBILLED_THIS_WEEK = """
@@ -21,15 +16,7 @@ ORDER BY account_id, kind
 """
 # --8<-- [end:rebilled]
 
-with DAG(
-    "cian_postgres",
-    schedule="0 6 * * *",
-    start_date=pendulum.datetime(2026, 1, 1, tz="Europe/Moscow"),
-    catchup=False,
-    max_active_runs=1,
-    params={"days": 30},
-    default_args={"retries": 2},
-):
+with thirty_day_dag("cian_postgres"):
     load = CianToPostgresOperator(
         task_id="load",
         account_ids="all",

@@ -7,8 +7,7 @@ from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
-
-from quickstart.cian_sandbox import CianSandbox
+from faults.cian_api import ScriptedCian
 
 if "AIRFLOW_HOME" not in os.environ:  # Importing Airflow would write to the developer's own.
     _airflow_home = tempfile.TemporaryDirectory(prefix="airflow-home-")
@@ -26,9 +25,11 @@ def connect(monkeypatch):
 
 
 @pytest.fixture
-def cian(connect):
-    """Two cabinets behind `cian_default`, with Cian's rate limit."""
-    with CianSandbox(cabinets=("111", "222"), buildings=3, records_per_day=8) as sandbox:
+def cian(connect, monkeypatch):
+    """Two cabinets behind `cian_default`, with neither a rate limit nor a pace, and no waits between retries."""
+    monkeypatch.setattr("airflow_provider_cian.api.pace.INTERVAL_SECONDS", 0)
+    monkeypatch.setattr("airflow_provider_cian.hooks.cian.sleep", lambda seconds: None)
+    with ScriptedCian(cabinets=("111", "222"), buildings=3, records_per_day=8, rate_limit=None) as sandbox:
         connect("cian_default", sandbox.connection())
         yield sandbox
 

@@ -84,6 +84,13 @@ def run(request):
     folder.mkdir()
     from airflow.models import DagBag
 
+    from airflow_provider_cian.api import pace
+
+    pace.INTERVAL_SECONDS = 0  # This sandbox has no rate limit.
+    examples = str(Path(request["file"]).parent)
+    if examples not in sys.path:  # For the modules that the examples share.
+        sys.path.append(examples)
+
     bag = DagBag(shutil.copy(request["file"], folder))
     assert not bag.import_errors, bag.import_errors
     [dag] = bag.dags.values()

@@ -146,7 +146,7 @@ def clickhouse(connect, tmp_path):
     session.close()
 
 
-def test_clickhouse_over_two_overlapping_runs(runner, cian, clickhouse):
+def test_clickhouse_over_two_overlapping_runs(runner, cian, clickhouse, monkeypatch):
     call = {"id": "a", "date": f"{DAYS[1]}T10:00:00", "billingPrice": 100}
     cian.set_reports("111", DAYS[1], [call, call | {"id": "b"}, call | {"id": "c"}])
     cian.set_reports("222", DAYS[1], [call])
@@ -156,6 +156,7 @@ def test_clickhouse_over_two_overlapping_runs(runner, cian, clickhouse):
     assert runner.run("clickhouse_dag.py", days=2).state == "success"
     # As when `load` is cleared after the files were cleaned up.
     [newest] = clickhouse("SELECT max(snapshot_ts) AS ts FROM cian_snapshots")
+    monkeypatch.syspath_prepend(EXAMPLES)
     load = runpy.run_path(EXAMPLES / "clickhouse_dag.py")["load"].function
     with pytest.raises(FileNotFoundError):
         load([{"path": runner.home / "gone"}], SimpleNamespace(xcom_pull=lambda **_: newest["ts"]))

@@ -43,7 +43,7 @@ MUTATIONS = {
     ),
     "phones stay in errors": ("privacy.py", '"[phone]"', "found[0]", f"{UNIT}/test_hook.py", "echoed"),
     "there is no pace": (
-        "pacing.py",
+        "pace.py",
         "INTERVAL_SECONDS - elapsed",
         "0",
         f"{UNIT}/test_shared_state.py",

@@ -11,6 +11,7 @@ import pytest
 from airflow.exceptions import AirflowException
 
 from airflow_provider_cian._compat import AirflowFailException
+from airflow_provider_cian.api.pace import INTERVAL_SECONDS
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
 from airflow_provider_cian.schema import postgres_columns
 from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
@@ -64,7 +65,10 @@ def assert_the_log_adds_up(database):
     assert database.query(logged) == database.query("SELECT sum(billing_price) FROM calls")
 
 
-def test_a_month_through_rebilling(cian, database, load):
+def test_a_month_through_rebilling(cian, database, load, monkeypatch):
+    cian.rate_limit = 10
+    monkeypatch.setattr("airflow_provider_cian.api.pace.INTERVAL_SECONDS", INTERVAL_SECONDS)
+
     def entry(kind, cabinet, day, record, new_price=None):
         price = money(record["billingPrice"])
         prices = (None, price) if kind == "added" else (price, new_price)
@@ -127,9 +131,7 @@ def test_an_older_snapshot_arriving_late_changes_nothing(cian, database, load):
     assert (in_table(database), changes(database)) == (newest, Counter())
 
 
-def test_two_loads_at_once(cian, database, load, monkeypatch):
-    cian.rate_limit = None
-    monkeypatch.setattr("airflow_provider_cian.pacing.INTERVAL_SECONDS", 0)
+def test_two_loads_at_once(cian, database, load):
     name = database.url.rpartition("/")[2]
     database.query(f"ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'")
     for cian.revision in (0, 3):
@@ -216,13 +218,6 @@ def test_a_plain_copy_loads_our_csv(cian, database, run_at, tmp_path):
     assert in_table(database) == in_cian(cian, [DAY])
 
 
-@pytest.fixture
-def unpaced(cian, monkeypatch):
-    cian.rate_limit = None
-    monkeypatch.setattr("airflow_provider_cian.pacing.INTERVAL_SECONDS", 0)
-
-
-@pytest.mark.usefixtures("unpaced")
 def test_a_lost_connection_stops_the_requests_and_the_retry_finishes(cian, database, load, monkeypatch):
     def cut_off(target, authorization, answer=cian.answer):
         if MONTH[5] in target:
@@ -240,7 +235,6 @@ def test_a_lost_connection_stops_the_requests_and_the_retry_finishes(cian, datab
     assert in_table(database) == in_cian(cian, MONTH)
 
 
-@pytest.mark.usefixtures("unpaced")
 @pytest.mark.parametrize("loss", ["a restored backup", f"TRUNCATE {HISTORY}", f"DROP TABLE {HISTORY}"])
 def test_a_retry_loads_again_what_the_database_lost(cian, database, load, loss):
     load(0, MONTH[:3])

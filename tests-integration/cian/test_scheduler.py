@@ -4,9 +4,10 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
+from faults.cian_api import ScriptedCian
 
 from quickstart import ROOT
-from quickstart.cian_sandbox import NEWBUILDING, Answer, CianSandbox
+from quickstart.cian_sandbox import NEWBUILDING, Answer
 from quickstart.cluster import Cluster
 from quickstart.environments import NEWEST
 from quickstart.processes import wait_until
@@ -22,7 +23,7 @@ def cluster(request, airflow_python, tmp_path_factory):
     cluster = Cluster(home, python=airflow_python(request.param), env=env)
     for dag in (ROOT / "examples/cian/first_dag.py", Path(__file__).parent / "dags/cian_probe.py"):
         shutil.copy(dag, cluster.dags)
-    with CianSandbox(cabinets=("111", "222"), buildings=3) as cluster.cian, cluster:
+    with ScriptedCian(cabinets=("111", "222"), buildings=3) as cluster.cian, cluster:
         cluster.add_connection("cian_default", **cluster.cian.connection() | {"conn_type": "cian"})
         yield cluster
 

@@ -41,9 +41,7 @@ def as_rows(sent):
     suppress_health_check=list(HealthCheck),
 )
 @given(history=st.lists(snapshots, min_size=3, max_size=10))
-def test_the_table_is_the_newest_snapshot_and_the_log_adds_up(cian, database, run_at, monkeypatch, history):
-    monkeypatch.setattr("airflow_provider_cian.pacing.INTERVAL_SECONDS", 0)
-    cian.rate_limit = None
+def test_the_table_is_the_newest_snapshot_and_the_log_adds_up(cian, database, run_at, history):
     database.query("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
     newest = {}
     for hours, cabinet, day, sent in history:

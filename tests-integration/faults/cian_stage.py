@@ -20,7 +20,7 @@ import structlog
 from airflow.providers.postgres.hooks.postgres import PostgresHook
 from faults.trial import run_forked
 
-from airflow_provider_cian import pacing
+from airflow_provider_cian.api import pace
 from airflow_provider_cian.hooks import cian as hook_module
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsRangeOperator
 from airflow_provider_cian.transfers.cian_to_excel import CianToExcelOperator
@@ -29,8 +29,8 @@ from quickstart.cian_sandbox import CianSandbox
 
 # Loaded here, or every fork would load them again.
 for module in (
-    "airflow_provider_cian._http",
-    "airflow_provider_cian.workbook",
+    "airflow_provider_cian._http.client",
+    "airflow_provider_cian.destinations.workbook.sheets",
     "httpcore",
     "pyarrow.compute",
     "pyarrow.parquet",
@@ -78,7 +78,7 @@ class Stage:
             logging.disable()
             os.environ.update(_environment(connection, self._url))
             tempfile.tempdir = str(self.folder)
-            pacing.INTERVAL_SECONDS, hook_module.sleep = 0, lambda seconds: None
+            pace.INTERVAL_SECONDS, hook_module.sleep = 0, lambda seconds: None
             operator = self._operator(task_id="collect", account_ids="all", date_from=day(0), date_to=day(days - 1))
             self._leave_free(free_bytes)
             result = operator.execute({"run_id": "run", "dag_run": SimpleNamespace(start_date=start)})

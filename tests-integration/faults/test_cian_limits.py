@@ -8,11 +8,12 @@ from http.server import ThreadingHTTPServer
 from uuid import uuid4
 
 import pytest
+from faults.cian_api import ScriptedCian
 from faults.cian_stage import Stage, day, warm_up
 from faults.trial import Endless, run_forked
 
 import airflow_provider_cian
-from quickstart.cian_sandbox import REPORTS, Answer, CianSandbox
+from quickstart.cian_sandbox import REPORTS, Answer
 
 MIB = 2**20
 
@@ -62,7 +63,7 @@ def day_of(count, cian, *, lean):
 
 
 def work_for(stage, cabinets, days, records=None, lean=False):
-    with CianSandbox(cabinets=[str(n) for n in range(cabinets)], buildings=3, rate_limit=None) as cian:
+    with ScriptedCian(cabinets=[str(n) for n in range(cabinets)], buildings=3, rate_limit=None) as cian:
         if records:
             cian.fail(day_of(records, cian, lean=lean), path=REPORTS)
 
@@ -107,7 +108,7 @@ def test_ten_times_the_job_is_at_most_ten_times_the_work(tmp_path, database_url,
 @pytest.mark.full
 def test_a_million_full_records_are_above_the_size_limit(tmp_path):
     stage = Stage("json", tmp_path)
-    with CianSandbox(cabinets=["0"]) as cian:
+    with ScriptedCian(cabinets=["0"]) as cian:
         cian.fail(day_of(1_000_000, cian, lean=False))
         ending = run_forked(stage.task(cian.connection(), days=1), spare_memory=640 * MIB)
     assert "limit of 256 MiB" in ending.result

@@ -8,9 +8,10 @@ from contextlib import closing
 
 import psycopg2
 import pytest
+from faults.cian_api import FAULTS, ScriptedCian
 
 from airflow_provider_cian.schema import postgres_columns
-from quickstart.cian_sandbox import NEWBUILDING, Answer, CianSandbox
+from quickstart.cian_sandbox import NEWBUILDING, Answer
 from quickstart.cluster import Cluster
 
 pytestmark = pytest.mark.full
@@ -27,8 +28,8 @@ ANSWERS = [
     (Answer(200, f"<html>{ECHO}</html>".encode()), "an HTML page"),
     (Answer(200, Answer.of({"reports": [CALL]}).body[:-3]), "cut short or malformed"),
     (Answer(302, headers={"Location": f"/{TOKEN}/+70001234567?token={TOKEN}"}), "redirects"),
-    (Answer(delivery="reset"), "was reset"),
-    (Answer(delivery="stall"), "timed out"),
+    (FAULTS["reset"], "was reset"),
+    (FAULTS["stall"], "timed out"),
     (Answer.of({"reports": [CALL | {"billingPrice": ECHO}]}), "'billingPrice' is not a number"),
     (Answer.of({"reports": [CALL | {ECHO: 1}]}), "a key that is not collected"),
     (Answer.of({"reports": [CALL | {"newbuildingId": 9}]}), "get-newbuilding"),
@@ -88,7 +89,7 @@ def cluster(tmp_path_factory, postgres):
         CREATE ROLE loader LOGIN SUPERUSER PASSWORD 'planted-sql'""",
     )
     warehouse = {"conn_type": "postgres", "host": postgres.host, "port": postgres.port, "schema": "cian_warehouse"}
-    with CianSandbox(buildings=2) as cian, cluster:
+    with ScriptedCian(buildings=2) as cian, cluster:
         cian.tokens["111"] = TOKEN
         for number, (answer, _) in enumerate(ANSWERS, 1):
             cian.fail(answer, times=4, key=f"2026-03-{number:02}")

@@ -12,12 +12,12 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import pytest
+from faults.cian_api import ScriptedCian
 from faults.cian_stage import DESTINATIONS, PAGE, Stage, day, warm_up
 from faults.trial import Summary, run_forked
 from loopback import FAULTS, Relay, random_faults
 
 import airflow_provider_cian
-from quickstart.cian_sandbox import CianSandbox
 from quickstart.postgres import Postgres
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
@@ -35,7 +35,7 @@ class Act(NamedTuple):
 
 
 def sandbox(history):
-    return CianSandbox(cabinets=CABINETS, buildings=3, records_per_day=25, seed=history, rate_limit=None)
+    return ScriptedCian(cabinets=CABINETS, buildings=3, records_per_day=25, seed=history, rate_limit=None)
 
 
 def play(cian, history, act):
@@ -69,56 +69,91 @@ def fault_free(stage, history):
     return acts
 
 
-def trial(stage, seed, history, expected, restart_postgres, summary):
-    dice = random.Random(seed)
-    faults = random_faults(seed, dice.choice([0.05, 0.2, 0.4]))
-    restart = "postgres restart" if stage.destination == "postgres" and seed // 6 % 4 == 0 else None
-    restart = restart or {0: "api restart"}.get(seed % 5)
-    restart_at, crashes, once = dice.randint(6, 22), [], threading.Lock()
-    endings, differences, met, before = [], [], [], {}
+class Trial:
+    """One seed's faults, and what came of them."""
 
-    def fault_for(*request):
-        if restart and len(relay.requests) >= restart_at and once.acquire(blocking=False):
-            crash = restart_postgres if restart == "postgres restart" else lambda: cian.restart(downtime=0.1)
-            crashes.append(threading.Thread(target=crash))
-            crashes[0].start()
-        return faults(*request)
+    def __init__(self, stage, seed, restart_postgres):
+        self.stage = stage
+        self.seed = seed
+        self.endings = []
+        self.differences = []
+        self.faults_met = []
+        self._restart_postgres = restart_postgres
+        self._dice = random.Random(seed)
+        self._spoil = random_faults(seed, self._dice.choice([0.05, 0.2, 0.4]))
+        self._crash_at = self._dice.randint(6, 22)
+        self._crashes = []
+        self._only_once = threading.Lock()
+        self._full_disk = None
 
-    with ExitStack() as stack:
-        cian = stack.enter_context(sandbox(history))
-        relay = stack.enter_context(Relay(cian.url, fault_for=fault_for))
-        full_disk = stack.enter_context(stage.on_a_small_disk()) if seed % 7 < 3 else None
-        for act, wanted in enumerate(expected):
-            play(cian, history, act)
-            kills = [dice.randint(1, wanted.calls) for _ in range(dice.choice([0, 1, 1, 2]))]
-            free = [PAGE * dice.randrange(40)] if full_disk else []
-            for attempt in range(MOST_ATTEMPTS):
-                connection = cian.connection() | {"host": relay.url}
-                connection["extra"] = connection["extra"][:-1] + f', "timeout": {0.3 * 1.5**attempt}}}'
-                task = stage.task(connection, DAYS, run=act, free_bytes=free.pop() if free else None)
-                kill_at = kills.pop() if kills and (attempt or not full_disk) else None
-                endings.append(ending := run_forked(task, watch=airflow_provider_cian, kill_at=kill_at, timeout=90))
-                for crash in crashes:
-                    crash.join()
-                found = stage.stored()
-                differences += [
-                    f"act {act}, {key} is neither old nor new after an attempt that {ending.state}"
-                    for key in {*found, *before}
-                    if not key.startswith(".") and found.get(key) not in (before.get(key), wanted.stored.get(key))
-                ]
-                if ending.state == "success":
-                    break
-                if ending.state == "failed":
-                    met += [full_disk] * bool(re.search(DISK_IS_FULL, ending.result))
-                    if ending.result.startswith("AirflowFailException") or not CAUSES.search(ending.result):
-                        differences.append(f"an error that is final or names no cause: {ending.result}")
-            if ending.state != "success" or returned(ending.result) != wanted.result:
-                differences.append(f"act {act} ended with {ending.result} instead of {wanted.result}")
-            keys = sorted({*found, *wanted.stored})
-            differences += [f"act {act}, {key} differs" for key in keys if found.get(key) != wanted.stored.get(key)]
-            before = wanted.stored
-    met += [request.fault for request in relay.requests] + [restart] * len(crashes)
-    summary.record(f"{seed} ({stage.destination})", faults=met, endings=endings, differences=differences)
+    def run(self, history, expected):
+        with ExitStack() as stack:
+            self._cian = stack.enter_context(sandbox(history))
+            self._relay = stack.enter_context(Relay(self._cian.url, fault_for=self._fault_for))
+            if self.seed % 7 < 3:
+                self._full_disk = stack.enter_context(self.stage.on_a_small_disk())
+            before = {}
+            for act, wanted in enumerate(expected):
+                play(self._cian, history, act)
+                self._retry_until_done(act, before, wanted)
+                before = wanted.stored
+        self.faults_met += [request.fault for request in self._relay.requests]
+
+    def _fault_for(self, *request):
+        if len(self._relay.requests) >= self._crash_at and self._only_once.acquire(blocking=False):
+            if self.stage.destination == "postgres" and self.seed // 6 % 4 == 0:
+                self._crash("postgres restart", self._restart_postgres)
+            elif self.seed % 5 == 0:
+                self._crash("api restart", lambda: self._cian.restart(downtime=0.1))
+        return self._spoil(*request)
+
+    def _crash(self, name, restart):
+        self.faults_met.append(name)
+        thread = threading.Thread(target=restart)
+        thread.start()
+        self._crashes.append(thread)
+
+    def _retry_until_done(self, act, before, wanted):
+        kills = [self._dice.randint(1, wanted.calls) for _ in range(self._dice.choice([0, 1, 1, 2]))]
+        plans = [{"kill_at": call} for call in reversed(kills)]
+        if self._full_disk:
+            plans.insert(0, {"free_bytes": PAGE * self._dice.randrange(40)})
+        for attempt in range(MOST_ATTEMPTS):
+            plan = plans[attempt] if attempt < len(plans) else {}
+            ending = self._attempt(act, attempt, **plan)
+            found = self.stage.stored()
+            self._check_each_unit_is_whole(act, found, before, wanted.stored)
+            if ending.state == "success":
+                break
+            if ending.state == "failed":
+                self._check_error(ending.result)
+        if ending.state != "success" or returned(ending.result) != wanted.result:
+            self.differences.append(f"act {act} ended with {ending.result} instead of {wanted.result}")
+        for key in sorted({*found, *wanted.stored}):
+            if found.get(key) != wanted.stored.get(key):
+                self.differences.append(f"act {act}, {key} differs")
+
+    def _attempt(self, act, attempt, kill_at=None, free_bytes=None):
+        connection = self._cian.connection() | {"host": self._relay.url}
+        connection["extra"] = connection["extra"][:-1] + f', "timeout": {0.3 * 1.5**attempt}}}'
+        task = self.stage.task(connection, DAYS, run=act, free_bytes=free_bytes)
+        ending = run_forked(task, watch=airflow_provider_cian, kill_at=kill_at, timeout=90)
+        self.endings.append(ending)
+        for crash in self._crashes:
+            crash.join()
+        return ending
+
+    def _check_each_unit_is_whole(self, act, found, old, new):
+        for key in {*found, *old}:
+            if not key.startswith(".") and found.get(key) not in (old.get(key), new.get(key)):
+                state = self.endings[-1].state
+                self.differences.append(f"act {act}, {key} is neither old nor new after an attempt that {state}")
+
+    def _check_error(self, error):
+        if re.search(DISK_IS_FULL, error):
+            self.faults_met.append(self._full_disk)
+        if error.startswith("AirflowFailException") or not CAUSES.search(error):
+            self.differences.append(f"an error that is final or names no cause: {error}")
 
 
 def test_faults_change_nothing(postgres, tmp_path, pytestconfig):
@@ -138,7 +173,10 @@ def test_faults_change_nothing(postgres, tmp_path, pytestconfig):
 
         def run_trial(seed):
             history = seed % len(histories)
-            trial(stage(seed, "trial"), seed, history, expected[history], restart_postgres, summary)
+            trial = Trial(stage(seed, "trial"), seed, restart_postgres)
+            trial.run(history, expected[history])
+            name = f"{seed} ({trial.stage.destination})"
+            summary.record(name, faults=trial.faults_met, endings=trial.endings, differences=trial.differences)
 
         expected = list(pool.map(lambda history: fault_free(stage(history, "clean"), history), histories))
         list(pool.map(run_trial, range(count)))

@@ -6,8 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-
-from quickstart.cian_sandbox import CianSandbox
+from faults.cian_api import ScriptedCian
 
 # Airflow reads this when it is first imported, and must not touch a developer's own home.
 _airflow_home = tempfile.TemporaryDirectory(prefix="airflow-home-")
@@ -33,7 +32,7 @@ def state_dir(tmp_path_factory, monkeypatch):
 def waits(monkeypatch):
     """Lift the pace, and record the waits between retries instead of sleeping."""
     recorded = []
-    monkeypatch.setattr("airflow_provider_cian.pacing.INTERVAL_SECONDS", 0)
+    monkeypatch.setattr("airflow_provider_cian.api.pace.INTERVAL_SECONDS", 0)
     monkeypatch.setattr("airflow_provider_cian.hooks.cian.sleep", recorded.append)
     return recorded
 
@@ -51,7 +50,7 @@ def connect(monkeypatch):
 @pytest.fixture
 def cian(connect):
     """A sandbox. `cian_default` has cabinet 111 in Login and Password, and all three cabinets in Extra."""
-    with CianSandbox(buildings=3, records_per_day=6, rate_limit=None) as sandbox:
+    with ScriptedCian(buildings=3, records_per_day=6, rate_limit=None) as sandbox:
         connect(**sandbox.connection() | sandbox.connection("111"))
         yield sandbox
 

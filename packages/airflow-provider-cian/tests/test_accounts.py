@@ -98,10 +98,9 @@ def test_only_account_id_chooses_the_token(connect, password, account_id, cause)
         token(account_id)
 
 
-def test_the_second_of_two_alike_ids_fails(connect):
+def test_two_alike_ids_are_both_refused(connect):
     connect(extra={"accounts": [{"id": "a.b", "token": "secret-1"}, {"id": "a/b", "token": "secret-2"}]})
-    assert token("a.b") == "secret-1"
-    for ambiguous in ("a/b", "a_b"):
+    for ambiguous in ("a.b", "a/b", "a_b"):
         with pytest.raises(AirflowException, match="Give one of them another id"):
             token(ambiguous)
 

@@ -6,8 +6,8 @@ import pytest
 from airflow.exceptions import AirflowException
 
 from airflow_provider_cian._compat import AirflowFailException
-from airflow_provider_cian.collect import DAYS_IN_FLIGHT
-from airflow_provider_cian.transfers import cian_to_excel
+from airflow_provider_cian.collection.worker import DAYS_IN_FLIGHT
+from airflow_provider_cian.destinations.workbook import spool
 from airflow_provider_cian.transfers.cian_to_excel import CianToExcelOperator
 from quickstart.cian_sandbox import REPORTS
 
@@ -99,13 +99,13 @@ def test_refusals(workbook, monkeypatch, tmp_path):
         workbook(show_phones="false")
     with pytest.raises(ValueError, match="language"):
         workbook(language="de")
-    monkeypatch.setattr(cian_to_excel, "MAX_ROWS", 5)
+    monkeypatch.setattr(spool, "MAX_ROWS", 5)
     with pytest.raises(AirflowException, match="shorter range"):
         workbook()
 
 
 def test_a_full_sheet_stops_every_cabinet_at_once(cian, workbook, monkeypatch):
-    monkeypatch.setattr("airflow_provider_cian.transfers.cian_to_excel.MAX_ROWS", 10)
+    monkeypatch.setattr("airflow_provider_cian.destinations.workbook.spool.MAX_ROWS", 10)
     with pytest.raises(AirflowFailException, match="shorter range") as caught:
         workbook(account_ids="all", date_from="2026-01-01", date_to="2026-12-31")
     assert cian.count(path=REPORTS) <= 2 * 3 * DAYS_IN_FLIGHT

@@ -8,13 +8,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from airflow_provider_cian import formats, schema
+from airflow_provider_cian import schema
+from airflow_provider_cian.destinations.files.csv_writer import write_csv
 
 
 def csv_cells(texts, **options):
     out = io.BytesIO()
     fields = [schema.ACCOUNT_ID, schema.ACCOUNT_ID]
-    formats.write_csv(out, fields, [{"account_id": texts}], **options)
+    write_csv(out, fields, [{"account_id": texts}], **options)
     return [row[0] for row in csv.reader(io.StringIO(out.getvalue().decode(), newline=""))][1:]
 
 

@@ -8,16 +8,18 @@ import shutil
 import unicodedata
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from airflow_provider_cian.accounts import sanitize_id
-from airflow_provider_cian.days import days_to_collect
-from airflow_provider_cian.privacy import without_phones
+from airflow_provider_cian.api.privacy import without_phones
+from airflow_provider_cian.api.values import read_moment, read_moments
+from airflow_provider_cian.collection.days import choose_range
+from airflow_provider_cian.operators.context import read_context
 from airflow_provider_cian.schema import FLAG, ID, INTEGER, MOMENT, MONEY, PHONE, RECORD, TEXT
-from airflow_provider_cian.values import read_moment, read_moments
 
 seeded = settings(
     max_examples=int(os.environ.get("PROPERTY_EXAMPLES", 25)),
@@ -63,9 +65,11 @@ def test_the_fast_reader_takes_no_moment_that_the_careful_one_refuses(pair, plac
 @given(st.integers(0, 2**32), st.integers(1, 400))
 def test_a_lookback_is_the_range_that_ends_yesterday_in_moscow(seconds, count):
     today = datetime.fromtimestamp(seconds + 3 * 3600, timezone.utc).date()
-    days = days_to_collect(None, None, count, {"logical_date": datetime.fromtimestamp(seconds, timezone.utc)})
+    context = {"run_id": "run", "logical_date": datetime.fromtimestamp(seconds, timezone.utc)}
+    run = read_context(SimpleNamespace(dag_id="dag", task_id="task"), context)
+    days = choose_range(run.due_on, lookback_days=count).days
     assert days == [str(today - timedelta(days=back)) for back in range(count, 0, -1)]
-    assert days == days_to_collect(f"{today - timedelta(days=count):%d.%m.%Y}", days[-1], None, {})
+    assert days == choose_range(None, date_from=f"{today - timedelta(days=count):%d.%m.%Y}", date_to=days[-1]).days
 
 
 texts = st.text(max_size=12) | st.lists(
@@ -125,7 +129,7 @@ FROM_CSV = {INTEGER: int, MONEY: float, FLAG: {"True": True, "False": False}.get
 @given(records=st.lists(st.fixed_dictionaries({field: VALUES[field.kind] for field in SENT}), min_size=1, max_size=4))
 def test_json_csv_and_parquet_all_hold_what_was_sent(serve, run_day, rows_of, monkeypatch, records):
     parquet = pytest.importorskip("pyarrow.parquet")
-    monkeypatch.setattr("airflow_provider_cian.reports.BATCH_ROWS", 3)
+    monkeypatch.setattr("airflow_provider_cian.api.records.BATCH_ROWS", 3)
     serve(*({f.key: value[0] if f.kind == MOMENT else value for f, value in record.items()} for record in records))
 
     exact = rows_of(run_day())

@@ -7,7 +7,7 @@ import pytest
 from airflow.exceptions import AirflowException
 
 from airflow_provider_cian._compat import AirflowFailException
-from airflow_provider_cian.collect import DAYS_IN_FLIGHT
+from airflow_provider_cian.collection.worker import DAYS_IN_FLIGHT
 from quickstart.cian_sandbox import NEWBUILDING, REPORTS
 
 LOOKBACK = {"date_from": None, "date_to": ""}
@@ -152,7 +152,7 @@ def test_a_timeout_stops_the_requests_and_the_writes(cian, run_range, monkeypatc
         raise KeyboardInterrupt
 
     cian.latency = 0.2
-    monkeypatch.setattr("airflow_provider_cian.collect.as_completed", time_out)
+    monkeypatch.setattr("airflow_provider_cian.collection.collector.as_completed", time_out)
     with pytest.raises(KeyboardInterrupt):
         run_range(date_to="2026-03-30")
     time.sleep(0.5)

@@ -3,7 +3,7 @@ import json
 import pytest
 from airflow.exceptions import AirflowException
 
-from airflow_provider_cian import reports
+from airflow_provider_cian.api import records as reading
 from quickstart.cian_sandbox import NEWBUILDING, Answer
 
 FULL = {
@@ -107,7 +107,7 @@ def test_everyday_values(read, key, sent, name, expected):
     ],
 )
 def test_an_unreadable_value_fails_the_whole_day(serve, run_day, tmp_path, monkeypatch, key, sent):
-    monkeypatch.setattr(reports, "BATCH_ROWS", 2)
+    monkeypatch.setattr(reading, "BATCH_ROWS", 2)
     serve({}, {}, {key: sent})
     with pytest.raises(AirflowException, match=f"2026-03-01 .*record 3.*'{key}'") as caught:
         run_day()
@@ -128,7 +128,7 @@ def test_repeated_ids_are_kept(serve, run_day, rows_of):
 
 def test_unknown_keys_are_logged_once_by_name(cian, run_range, rows_of, monkeypatch):
     logged = []
-    monkeypatch.setattr(reports.log, "warning", lambda message, key: logged.append(key))
+    monkeypatch.setattr(reading.log, "warning", lambda message, key: logged.append(key))
     for day in range(1, 6):
         cian.set_reports("111", f"2026-03-0{day}", [FULL | {"utmSource": "x", "a b": [1], "k" * 40: 1}] * 3)
     results = run_range()

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from airflow.exceptions import AirflowException
 
-from airflow_provider_cian import pacing, state
+from airflow_provider_cian.api import pace, state
 from airflow_provider_cian.hooks import CianHook
 from quickstart.cian_sandbox import NEWBUILDING
 
@@ -22,9 +22,9 @@ def clock(monkeypatch):
         def sleep(self, seconds):
             self.now += seconds
 
-    monkeypatch.setattr(pacing, "INTERVAL_SECONDS", 0.125)
-    monkeypatch.setattr(pacing, "time", Clock())
-    return pacing.time
+    monkeypatch.setattr(pace, "INTERVAL_SECONDS", 0.125)
+    monkeypatch.setattr(pace, "time", Clock())
+    return pace.time
 
 
 def test_hooks_share_a_pace_for_each_token_and_retries_keep_it(cian, clock):
@@ -37,15 +37,15 @@ def test_hooks_share_a_pace_for_each_token_and_retries_keep_it(cian, clock):
 @pytest.mark.parametrize("stored", [5000.0, "nonsense"])
 def test_a_future_or_corrupt_pace_is_ignored(clock, stored):
     state.SharedValue("pace", "token").set(stored)
-    pacing.Pace("token").wait_for_turn()
+    pace.Pace("token").wait_for_turn()
     assert clock.now == 1000
 
 
 def test_a_lock_that_is_never_released_is_not_waited_for(clock, monkeypatch):
-    monkeypatch.setattr(pacing, "LOCK_TIMEOUT_SECONDS", 0.01)
+    monkeypatch.setattr(pace, "LOCK_TIMEOUT_SECONDS", 0.01)
     shared = state.SharedValue("pace", "token")
     with shared.locked(1):
-        pacing.Pace("token").wait_for_turn()
+        pace.Pace("token").wait_for_turn()
     assert shared.get(float) == 1000
 
 

@@ -39,7 +39,8 @@ __all__ = [
 
 def object_storage_path(url: str) -> Any:
     """Make an ``ObjectStoragePath``. Importing it loads fsspec, which local files do not need."""
-    return import_module("airflow.sdk" if _VERSION >= (3, 0) else "airflow.io.path").ObjectStoragePath(url)
+    module = "airflow.sdk" if _VERSION >= (3, 0) else "airflow.io.path"
+    return import_module(module).ObjectStoragePath(url)
 
 
 def require_extra(extra: str, module: str) -> None:

@@ -69,7 +69,12 @@ SNAPSHOT_TS = Field("snapshot_ts", SNAPSHOT, None, "Snapshot (UTC)", "Снимо
 
 def layout(*, add_account_id: bool = False, add_snapshot_ts: bool = False) -> tuple[Field, ...]:
     """The fields, in order, of a file written with these options."""
-    return (RECORD[0], *[ACCOUNT_ID] * add_account_id, *RECORD[1:], *[SNAPSHOT_TS] * add_snapshot_ts)
+    fields = list(RECORD)
+    if add_account_id:
+        fields.insert(1, ACCOUNT_ID)
+    if add_snapshot_ts:
+        fields.append(SNAPSHOT_TS)
+    return tuple(fields)
 
 
 def field_names(*, add_account_id: bool = False, add_snapshot_ts: bool = False) -> list[str]:

@@ -1,4 +1,7 @@
-"""Access to Cian's Builder API."""
+"""An Airflow connection as a client of Cian's Builder API.
+
+It may import ``accounts``, ``api``, ``schema`` and ``_http``.
+"""
 
 from .cian import CianHook, CianNotFoundError
 

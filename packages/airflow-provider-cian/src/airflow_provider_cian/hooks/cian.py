@@ -6,20 +6,22 @@ import hashlib
 import json
 import weakref
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from copy import deepcopy
 from datetime import date, datetime
 from time import sleep
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import CONNECTION_FORM, DEFAULT_HOST
 from .._compat import AirflowException, AirflowFailException, BaseHook, Connection
+from .._http import HttpError, Retry, endpoint_from
 from ..accounts import accounts_of, label_of, resolve_token
-from ..days import parse_day
-from ..pacing import Pace
-from ..privacy import without_phones
-from ..reports import error_message, split_records
+from ..api.answers import lists_errors, split_records
+from ..api.pace import Pace
+from ..api.privacy import without_phones
+from ..api.state import UnsafeFolderError
+from ..api.values import MOSCOW, read_day
 from ..schema import UNKNOWN_NAME
-from ..values import MOSCOW
 
 if TYPE_CHECKING:
     import msgspec
@@ -28,6 +30,13 @@ if TYPE_CHECKING:
 
 REPORTS_PATH = "/v1/get-builder-reports/"
 NEWBUILDING_PATH = "/v1/get-newbuilding/"
+
+
+class TokenKey(NamedTuple):
+    """Tells one token from another in state that tasks share, without revealing it."""
+
+    base_url: str
+    token_hash: str
 
 
 class CianNotFoundError(AirflowException):
@@ -83,27 +92,38 @@ class CianHook(BaseHook):
         """The cabinet's name in paths and rows: ``account_id``, else Login, sanitised."""
         return label_of(self.connection, self.account_id)
 
-    def get_conn(self) -> JsonClient:
-        # Not at the top: httpx loads rich and click, which would slow the parsing of every DAG file.
-        from .._http import Retry, endpoint_from
-        from .._http.client import JsonClient
+    @property
+    def who(self) -> str:
+        """How a message names this connection and cabinet."""
+        if self.label is None:
+            return f"Connection {self.cian_conn_id!r}"
+        return f"Connection {self.cian_conn_id!r}, cabinet {self.label!r}"
 
+    def get_conn(self) -> JsonClient:
         if self._client is None:
-            self._token = resolve_token(self.connection, self.account_id)
             try:
-                endpoint = endpoint_from(self.connection, default_scheme="https", default_host=DEFAULT_HOST)
-                self.token_key = (endpoint.base_url, hashlib.sha256(self._token.encode()).hexdigest())
-                self._client = JsonClient(
-                    endpoint,
-                    headers={"Authorization": f"Bearer {self._token}"},
-                    retry=Retry(sleep=sleep),
-                    before_attempt=Pace(self.token_key).wait_for_turn,
-                    redact=without_phones,
-                )
+                self._client = self._make_client()
             except ValueError as error:
                 raise AirflowFailException(f"Connection {self.cian_conn_id!r}: {error}.") from None
             weakref.finalize(self, self._client.close)  # Few callers close a hook.
         return self._client
+
+    def _make_client(self) -> JsonClient:
+        # Not at the top: httpx loads rich and click, which would slow the parsing of every DAG file.
+        from .._http.client import JsonClient
+
+        token = resolve_token(self.connection, self.account_id)
+        endpoint = endpoint_from(self.connection, default_scheme="https", default_host=DEFAULT_HOST)
+        self.token_key = TokenKey(endpoint.base_url, hashlib.sha256(token.encode()).hexdigest())
+        pace = Pace(self.token_key)
+        return JsonClient(
+            endpoint,
+            headers={"Authorization": f"Bearer {token}"},
+            secrets=[token],
+            retry=Retry(sleep=sleep),
+            before_attempt=pace.wait_for_turn,
+            redact=without_phones,
+        )
 
     def close(self) -> None:
         """Close the pooled connections. The hook cannot be used afterwards."""
@@ -117,8 +137,7 @@ class CianHook(BaseHook):
             CianNotFoundError: The answer is a 404.
         """
         answer = self._request(path, params)
-        parts = (answer, answer.get("result")) if isinstance(answer, dict) else ()
-        if any(isinstance(part, dict) and part.get("errors") for part in parts):
+        if lists_errors(answer):
             raise self._unexpected(answer, "result free of errors")
         return answer
 
@@ -128,7 +147,10 @@ class CianHook(BaseHook):
 
     def get_raw_reports(self, on_date: str | date) -> list[msgspec.Raw]:
         """Return one day's records as undecoded JSON."""
-        day = parse_day(on_date, "on_date").isoformat()
+        try:
+            day = read_day(on_date, "on_date").isoformat()
+        except ValueError as error:
+            raise AirflowFailException(str(error)) from None
         records: list[msgspec.Raw] | None = self._request(REPORTS_PATH, {"onDate": day}, self._records_in)
         if records is None:
             raise self._unexpected(None, "list at result.reports")
@@ -148,19 +170,23 @@ class CianHook(BaseHook):
     def test_connection(self) -> tuple[bool, str]:
         """Ask for today's records: as this cabinet or, with no ``account_id``, as each one in the connection."""
         try:
-            account_ids = [self.account_id]
-            if self.account_id is None and (accounts := accounts_of(self.connection)):
-                account_ids = [None] * bool(self.connection.password) + [account.id for account in accounts]
+            account_ids = self._accounts_to_test()
             for account_id in account_ids:
-                hook = CianHook(self.cian_conn_id, account_id, connection=self.connection)
-                try:
+                with closing(CianHook(self.cian_conn_id, account_id, connection=self.connection)) as hook:
                     hook.get_raw_reports(datetime.now(MOSCOW).date())
-                finally:
-                    hook.close()
         except AirflowException as error:
             return False, str(error)
-        checked = f": {len(account_ids)} cabinets answered" if len(account_ids) > 1 else ""
-        return True, f"Connection successful{checked}"
+        if len(account_ids) == 1:
+            return True, "Connection successful"
+        return True, f"Connection successful: {len(account_ids)} cabinets answered"
+
+    def _accounts_to_test(self) -> list[str | int | None]:
+        if self.account_id is not None:
+            return [self.account_id]
+        account_ids: list[str | int | None] = [account.id for account in accounts_of(self.connection)]
+        if self.connection.password or not account_ids:
+            account_ids.insert(0, None)
+        return account_ids
 
     def _request(
         self,
@@ -169,17 +195,19 @@ class CianHook(BaseHook):
         decode: Callable[[bytes], Any] = json.loads,
         not_found: tuple[int, ...] = (404,),
     ) -> Any:
-        from .._http import HttpError
-
         try:
             return self.get_conn().request("GET", path, params=params, decode=decode)
         except ValueError as error:
             raise AirflowFailException(f"{self.who}: {error}.") from None
+        except UnsafeFolderError as error:
+            raise AirflowException(str(error)) from None
         except HttpError as error:
             message = f"{self.who}: {without_phones(str(error))}"
             if error.status in (401, 403):
                 raise CianAuthError(f"{message}. Check this cabinet's token.") from None
-            raise (CianNotFoundError if error.status in not_found else AirflowException)(message) from None
+            if error.status in not_found:
+                raise CianNotFoundError(message) from None
+            raise AirflowException(message) from None
 
     def _records_in(self, body: bytes) -> list[msgspec.Raw]:
         records = split_records(body)
@@ -188,16 +216,8 @@ class CianHook(BaseHook):
         return records
 
     def _unexpected(self, answer: object, expected: str) -> AirflowException:
-        said = _explain(self._token, answer)
-        reason = f": {' '.join(said.split()):.300}" if said else "."
-        return AirflowException(f"{self.who}: Cian's answer has no {expected}{reason}")
-
-    @property
-    def who(self) -> str:
-        """How a message names this connection and cabinet."""
-        return f"Connection {self.cian_conn_id!r}" + (f", cabinet {self.label!r}" if self.label else "")
-
-
-def _explain(token: str, answer: object) -> str:
-    # The token goes first: blanking out a run of its digits would leave the rest of it unrecognised.
-    return without_phones((error_message(answer) or "").replace(token, "***"))
+        problem = f"{self.who}: Cian's answer has no {expected}"
+        server_says = self.get_conn().message_in(answer)
+        if server_says is None:
+            return AirflowException(f"{problem}.")
+        return AirflowException(f"{problem}: {server_says}")

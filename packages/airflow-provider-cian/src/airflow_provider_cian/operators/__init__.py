@@ -1,1 +1,4 @@
-"""Operators that write Cian's records to files."""
+"""The operators that write files, and what all entrances share: they turn a context into a ``RunInfo``.
+
+They may import any folder but ``transfers``.
+"""

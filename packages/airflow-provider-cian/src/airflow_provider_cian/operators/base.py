@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
-from .._compat import AirflowFailException, BaseOperator
-from ..accounts import accounts_of, has_unlisted_cabinet, sanitize_id
-from ..collect import Destination, Receipt, collect
-from ..days import days_to_collect
+from .._compat import BaseOperator
+from ..collection.cabinets import choose_cabinets
+from ..collection.collector import collect
+from ..collection.days import DayRange, choose_range
+from ..collection.destination import Destination, Receipt
+from ..collection.run_info import RunInfo
 from ..hooks import CianHook
 
 
@@ -48,38 +50,12 @@ class CianRangeOperator(BaseOperator):
         self.lookback_days = lookback_days
         self.account_ids = account_ids
 
-    def _days(self, context: Mapping[str, Any]) -> list[str]:
-        return days_to_collect(self.date_from, self.date_to, self.lookback_days, context)
+    def _day_range(self, run: RunInfo) -> DayRange:
+        return choose_range(
+            run.due_on, date_from=self.date_from, date_to=self.date_to, lookback_days=self.lookback_days
+        )
 
-    def _collect(self, days: list[str], destination: Destination, context: Mapping[str, Any]) -> list[Receipt]:
-        hooks = self._hooks()
-        self.log.info("Collecting %s to %s for %d cabinet(s)", days[0], days[-1], len(hooks))
-        return collect(hooks, days, destination, context, dag_id=self.dag_id, resume_as=self.task_id)
-
-    def _hooks(self) -> list[CianHook]:
-        connection = CianHook.get_connection(self.cian_conn_id)  # Once: on Airflow 3 it is an API call.
-        wanted = self.account_ids
-        if wanted is None:
-            return [CianHook(self.cian_conn_id, connection=connection)]
-        if isinstance(wanted, str) and wanted.strip().lower() == "all":
-            wanted = [account.id for account in accounts_of(connection)]
-            if wanted and has_unlisted_cabinet(connection):
-                raise AirflowFailException(
-                    f"account_ids='all' means the accounts in the Extra of connection {self.cian_conn_id!r}, and its "
-                    "Password holds a token that is not among them. List that cabinet too, or empty Password."
-                )
-        if isinstance(wanted, str) and ("," in wanted or "[" in wanted):
-            raise AirflowFailException(
-                f"account_ids must be a list, not the text {wanted!r}. "
-                "A template gives a list only in a DAG with render_template_as_native_obj=True."
-            )
-        listed = [wanted] if isinstance(wanted, str | int) else wanted
-        ids = list(dict.fromkeys(str(account_id).strip() for account_id in listed))
-        if not ids:
-            raise AirflowFailException(
-                f"account_ids={self.account_ids!r} selects no cabinet of connection {self.cian_conn_id!r}. "
-                "List accounts in its Extra, or pass None to use the token in Password."
-            )
-        if len(set(map(sanitize_id, ids))) < len(ids):
-            raise AirflowFailException(f"account_ids has ids that sanitise alike: {ids}. Rename one in Extra.")
-        return [CianHook(self.cian_conn_id, account_id, connection=connection) for account_id in ids]
+    def _collect(self, day_range: DayRange, destination: Destination, run: RunInfo) -> list[Receipt]:
+        hooks = choose_cabinets(self.cian_conn_id, self.account_ids)
+        self.log.info("Collecting %s to %s for %d cabinet(s)", day_range.first, day_range.last, len(hooks))
+        return collect(hooks, day_range, destination, run)

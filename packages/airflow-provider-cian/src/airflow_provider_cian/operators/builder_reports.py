@@ -7,12 +7,17 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._compat import BaseOperator
-from ..collect import collect
-from ..days import parse_day
-from ..files import DayFiles, checked_format
+from .._compat import AirflowFailException, BaseOperator
+from .._http import parse_flag
+from ..collection.collector import collect
+from ..collection.days import DayRange, parse_day
+from ..collection.destination import Receipt
+from ..collection.run_info import RunInfo
+from ..destinations.files.day_files import DayFiles
+from ..destinations.files.formats import checked_format
 from ..hooks import CianHook
 from .base import CianRangeOperator
+from .context import read_context
 
 DEFAULT_BASE_DIR = "/tmp/cian"
 
@@ -58,10 +63,14 @@ class CianBuilderReportsOperator(BaseOperator):
         self.add_account_id = add_account_id
 
     def execute(self, context: Mapping[str, Any]) -> dict[str, str] | None:
-        day = parse_day(self.date, "date").isoformat()
+        run = read_context(self, context)
+        day = parse_day(self.date, "date")
         hook = CianHook(self.cian_conn_id, self.account_id)
-        [receipt] = collect([hook], [day], _files(self, context), context, dag_id=self.dag_id)
-        return {"date": day, "path": receipt.result} if receipt.rows else None
+        receipts = collect([hook], DayRange(day, day), _files(self, run), run, resume=False)
+        for receipt in receipts:
+            if receipt.rows:
+                return {"date": receipt.date, "path": receipt.result}
+        return None
 
 
 class CianBuilderReportsRangeOperator(CianRangeOperator):
@@ -97,25 +106,39 @@ class CianBuilderReportsRangeOperator(CianRangeOperator):
         self.add_account_id = add_account_id
 
     def execute(self, context: Mapping[str, Any]) -> list[dict[str, Any]]:
-        days, files = self._days(context), _files(self, context)
-        receipts = self._collect(days, files, context)
+        run = read_context(self, context)
+        day_range = self._day_range(run)
+        files = _files(self, run)
+        receipts = self._collect(day_range, files, run)
         if "ti" in context and self.do_xcom_push:
-            empty_days = [{"date": day.date, "account_id": day.label} for day in receipts if not day.rows]
+            empty_days = [_empty_day(receipt) for receipt in receipts if receipt.rows == 0]
             context["ti"].xcom_push(key="empty_days", value=empty_days)
             if files.snapshot_ts:
                 context["ti"].xcom_push(key="snapshot_ts", value=files.snapshot_ts)
-        return [
-            {"date": day.date, "path": day.result, "account_id": day.label, "rows": day.rows}
-            for day in receipts
-            if day.rows
-        ]
+        return [_written_day(receipt) for receipt in receipts if receipt.rows]
 
 
-def _files(task: CianBuilderReportsOperator | CianBuilderReportsRangeOperator, context: Mapping[str, Any]) -> DayFiles:
+def _empty_day(receipt: Receipt) -> dict[str, Any]:
+    return {"date": receipt.date, "account_id": receipt.cabinet.label}
+
+
+def _written_day(receipt: Receipt) -> dict[str, Any]:
+    return {"date": receipt.date, "path": receipt.result, "account_id": receipt.cabinet.label, "rows": receipt.rows}
+
+
+def _files(task: CianBuilderReportsOperator | CianBuilderReportsRangeOperator, run: RunInfo) -> DayFiles:
     return DayFiles(
         task.base_dir,
         task.output_format,
-        context,
-        add_account_id=task.add_account_id,
-        add_snapshot_ts=task.add_snapshot_ts,
+        run,
+        add_account_id=_checked_flag(task.add_account_id, "add_account_id"),
+        add_snapshot_ts=_checked_flag(task.add_snapshot_ts, "add_snapshot_ts"),
     )
+
+
+def _checked_flag(value: object, name: str) -> bool:
+    """A flag from a Variable comes as text, and Python would take "false" for true."""
+    flag = parse_flag(value or False)
+    if flag is None:
+        raise AirflowFailException(f"{name} must be True or False, not {value!r}.")
+    return flag

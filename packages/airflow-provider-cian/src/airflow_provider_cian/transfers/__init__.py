@@ -1,1 +1,4 @@
-"""Operators that load Cian's records into another system."""
+"""The operators that load another system. Each builds a ``Destination`` and hands it to the collection.
+
+They may import any other folder.
+"""

@@ -4,23 +4,14 @@ from __future__ import annotations
 
 import os
 import tempfile
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, Any
-
-import msgspec
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from .._compat import AirflowFailException, require_extra
-from ..collect import DayReport, DestinationClosedError, Receipt
+from ..destinations.files.folder import Folder, open_folder
+from ..destinations.workbook.spool import Spool
 from ..operators.base import CianRangeOperator
-from ..schema import Batch
-from ..storage import Folder
-
-MAX_ROWS = 1_048_575  # A sheet's limit, less the headings.
-
-
-class SheetFullError(DestinationClosedError, AirflowFailException):
-    """The range has more records than a sheet holds."""
+from ..operators.context import read_context
 
 
 class CianToExcelOperator(CianRangeOperator):
@@ -51,51 +42,28 @@ class CianToExcelOperator(CianRangeOperator):
 
     def execute(self, context: Mapping[str, Any]) -> str:
         require_extra("excel", "xlsxwriter")
-        from ..workbook import write_workbook
+        from ..destinations.workbook.sheets import write_workbook
 
-        days = self._days(context)
-        parent, slash, name = str(self.path).strip().rpartition("/")
-        if not name.lower().endswith(".xlsx"):
-            raise AirflowFailException(f"path must name a file that ends in .xlsx, not {str(self.path)!r}.")
-        folder = Folder(getattr(self.path, "parent", parent + slash or "."), "path")
+        run = read_context(self, context)
+        day_range = self._day_range(run)
+        days = day_range.days
+        folder, name = self._folder_and_name()
         with tempfile.TemporaryFile() as file:
-            spool = _Spool(file)
-            receipts = self._collect(days, spool, context)
-            cabinets = list(dict.fromkeys(receipt.label or self.cian_conn_id for receipt in receipts))
+            spool = Spool(file)
+            receipts = self._collect(day_range, spool, run)
+            cabinets = list(dict.fromkeys(receipt.cabinet.name for receipt in receipts))
+            batches = spool.read_by_day(receipts)
             with folder.locked(name), folder.replacing(name) as out:
-                batches = spool.read(sorted(receipts, key=lambda receipt: receipt.date))
                 write_workbook(out, batches, cabinets, days, language=self.language, show_phones=self.show_phones)
         self.log.info("Wrote %s", folder.url(name))
         return folder.url(name)
 
-
-class _Spool:
-    """Holds days in a nameless file: they arrive in any order, and a sheet is written from top to bottom."""
-
-    key = None
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._rows = 0
-        self._lock = threading.Lock()
-
-    def write(self, report: DayReport) -> list[tuple[int, int]]:
-        with self._lock:
-            self._rows += report.rows
-        if self._rows > MAX_ROWS:
-            raise SheetFullError(f"A sheet holds {MAX_ROWS:,} records at most. Choose a shorter range.")
-        places = []
-        for batch in report.with_constant("account_id", report.label or report.conn_id):
-            data = msgspec.json.encode(batch)
-            with self._lock:
-                places.append((self._file.tell(), self._file.write(data)))
-        return places
-
-    def still_has(self, receipt: Receipt) -> bool:
-        return False
-
-    def read(self, receipts: Sequence[Receipt]) -> Iterator[Batch]:
-        for receipt in receipts:
-            for offset, size in receipt.result:
-                self._file.seek(offset)
-                yield msgspec.json.decode(self._file.read(size))
+    def _folder_and_name(self) -> tuple[Folder, str]:
+        path = str(self.path).strip()
+        name = path.rpartition("/")[2]
+        if not name.lower().endswith(".xlsx"):
+            raise AirflowFailException(f"path must name a file that ends in .xlsx, not {str(self.path)!r}.")
+        parent_as_text = path.removesuffix(name) or "."
+        # An ObjectStoragePath's own parent keeps its connection and options.
+        parent = getattr(self.path, "parent", parent_as_text)
+        return open_folder(parent, "path"), name

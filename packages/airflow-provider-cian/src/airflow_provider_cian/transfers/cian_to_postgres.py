@@ -9,9 +9,13 @@ from datetime import datetime, timezone
 from typing import Any
 
 from .._compat import require_extra
-from ..collect import run_start
+from ..collection.destination import Receipt
+from ..collection.run_info import RunInfo
+from ..destinations.postgres.comparison import CHANGE_KINDS
+from ..destinations.postgres.load import DayTables
+from ..destinations.postgres.tables import Tables
 from ..operators.base import CianRangeOperator
-from ..postgres import CHANGE_KINDS, DayTables, table_names
+from ..operators.context import read_context
 
 
 class CianToPostgresOperator(CianRangeOperator):
@@ -38,21 +42,30 @@ class CianToPostgresOperator(CianRangeOperator):
         require_extra("postgres", "airflow.providers.postgres.hooks.postgres")
         from airflow.providers.postgres.hooks.postgres import PostgresHook
 
-        days, names = self._days(context), table_names(self.table)
-        now = datetime.now(timezone.utc)
-        # Airflow 2's `dags test` starts a run at the date given, and a future one would outrank every later run.
-        snapshot_ts = min(run_start(context) or now, now)
+        run = read_context(self, context)
+        day_range = self._day_range(run)
+        tables = Tables(self.table)
         with closing(PostgresHook(postgres_conn_id=self.postgres_conn_id).get_conn()) as connection:
-            tables = DayTables(
-                connection, names, snapshot_ts, self.cian_conn_id, key=(self.postgres_conn_id, self.table)
-            )
-            tables.create_missing()
-            receipts = self._collect(days, tables, context)
-        counts = Counter(dict.fromkeys(("stale_days", *CHANGE_KINDS), 0))
-        for receipt in receipts:
-            counts.update(receipt.result)
-        summary = {"days": len(receipts), "rows": sum(receipt.rows for receipt in receipts), **counts}
-        self.log.info("Loaded %s: %s", self.table, summary)
+            destination = DayTables(connection, tables, _snapshot_ts(run), key=(self.postgres_conn_id, self.table))
+            destination.prepare()
+            receipts = self._collect(day_range, destination, run)
+        counts = _add_up(receipts)
+        self.log.info("Loaded %s: %s", self.table, counts)
         if counts["stale_days"]:
             self.log.warning("%d days were left alone: a run that began later has loaded them", counts["stale_days"])
-        return summary
+        return counts
+
+
+def _snapshot_ts(run: RunInfo) -> datetime:
+    now = datetime.now(timezone.utc)
+    if run.started_at is None:
+        return now
+    # Airflow 2's `dags test` starts a run at the date given, and a future one would outrank every later run.
+    return min(run.started_at, now)
+
+
+def _add_up(receipts: Sequence[Receipt]) -> dict[str, int]:
+    counts = Counter(dict.fromkeys(("days", "rows", "stale_days", *CHANGE_KINDS), 0))
+    for receipt in receipts:
+        counts.update(receipt.result, days=1, rows=receipt.rows)
+    return dict(counts)

@@ -33,4 +33,6 @@ class Pace:
 def _seconds_left(last_sent: SharedValue) -> float:
     sent: float = last_sent.get(float) or 0
     elapsed = time.time() - sent
-    return INTERVAL_SECONDS - elapsed if 0 <= elapsed < INTERVAL_SECONDS else 0
+    if elapsed < 0:  # The clock was set back.
+        return 0
+    return max(0, INTERVAL_SECONDS - elapsed)

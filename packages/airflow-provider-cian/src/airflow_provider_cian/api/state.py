@@ -11,16 +11,19 @@ import stat
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
 import msgspec
 
-from ._compat import AirflowException
-
 MAX_AGE_SECONDS = 24 * 3600
+FILE_LOCK_TIMEOUT_SECONDS = 300.0
+
+
+class UnsafeFolderError(Exception):
+    """Another user could read or change the shared values."""
 
 
 class SharedValue:
@@ -54,6 +57,11 @@ class SharedValue:
             lock.release()
 
 
+def lock_file(path: str) -> AbstractContextManager[None]:
+    """Keep this host's other tasks away from an output file."""
+    return SharedValue("file", path).locked(FILE_LOCK_TIMEOUT_SECONDS)
+
+
 def remove_expired() -> None:
     for path in _folder().iterdir():
         with suppress(OSError):
@@ -62,14 +70,16 @@ def remove_expired() -> None:
 
 
 def _is_fresh(path: Path) -> bool:
-    modified = path.stat().st_mtime
-    return -1 < time.time() - modified < MAX_AGE_SECONDS
+    age = time.time() - path.stat().st_mtime
+    return -1 < age < MAX_AGE_SECONDS  # A file's clock may be a little ahead of ours.
 
 
 def _folder() -> Path:
     folder = Path(tempfile.gettempdir(), f"airflow-provider-cian-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
-        raise AirflowException(f"{folder} is not a folder private to this user. Remove it, or set TMPDIR.")
+    is_our_folder = stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid()
+    is_open_to_others = found.st_mode & 0o077
+    if not is_our_folder or is_open_to_others:
+        raise UnsafeFolderError(f"{folder} is not a folder private to this user. Remove it, or set TMPDIR.")
     return folder

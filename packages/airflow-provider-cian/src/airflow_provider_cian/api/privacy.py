@@ -2,6 +2,7 @@
 
 import re
 
+# Ten digits or more, with any of the usual separators between them, also URL-encoded.
 _PHONE = re.compile(r"\+?\d(?:(?:[\s().\u2010-\u2015\u2212-]|%2[089]){0,4}\d){9,}")
 # These have as many digits as a phone number, and a message needs them.
 _ADDRESS_OR_TIME = re.compile(r"([12]?\d?\d\.){3}\d{1,3}|\d{4}-\d\d-\d\d \d\d")
@@ -9,10 +10,18 @@ _ADDRESS_OR_TIME = re.compile(r"([12]?\d?\d\.){3}\d{1,3}|\d{4}-\d\d-\d\d \d\d")
 
 def without_phones(text: str) -> str:
     """Blank out whatever looks like a phone number in a message written by a server."""
-    return _PHONE.sub(lambda found: found[0] if _ADDRESS_OR_TIME.fullmatch(found[0]) else "[phone]", text)
+    return _PHONE.sub(_blank_out, text)
+
+
+def _blank_out(found: re.Match[str]) -> str:
+    if _ADDRESS_OR_TIME.fullmatch(found[0]):
+        return found[0]
+    return "[phone]"
 
 
 def mask_phone(text: str) -> str:
     """Hide all but the last four digits, which is enough to find a call in the cabinet."""
     hidden = sum(map(str.isdecimal, text)) - 4
-    return re.sub(r"\d", "•", text, count=hidden) if hidden > 0 else text
+    if hidden <= 0:
+        return text
+    return re.sub(r"\d", "•", text, count=hidden)

@@ -1,0 +1,71 @@
+"""The one door through which collected days leave for files, a database or a workbook."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import msgspec
+
+from .._compat import AirflowException
+from ..schema import Batch
+
+
+@dataclass(frozen=True)
+class Cabinet:
+    """Whose records these are."""
+
+    conn_id: str
+    account_id: str | None
+    """The sanitised id in the connection's Extra, or ``None`` if the token is in Password."""
+    label: str | None
+    """The account id, else the connection's Login."""
+    token_hash: str
+
+    @property
+    def name(self) -> str:
+        """What a table or a workbook calls the cabinet, even one without a label."""
+        return self.label or self.conn_id
+
+
+@dataclass(frozen=True)
+class DayReport:
+    """One cabinet's day. ``batches`` can be read once, and raises if a record is unreadable."""
+
+    cabinet: Cabinet
+    date: str
+    rows: int
+    batches: Iterator[Batch]
+
+    def with_constant(self, name: str, value: object) -> Iterator[Batch]:
+        """The batches, with a column that holds one value."""
+        for batch in self.batches:
+            yield batch | {name: [value] * len(batch["id"])}
+
+
+class Receipt(msgspec.Struct):
+    """A delivered day, with what the destination said about it."""
+
+    cabinet: Cabinet
+    date: str
+    rows: int
+    result: Any
+
+
+class DestinationClosedError(AirflowException):
+    """The destination can take no more days, so none is worth fetching."""
+
+
+class Destination(Protocol):
+    """Where days go. Several threads call it at once."""
+
+    key: object
+    """Differs whenever the output would, so that a retry with other settings starts afresh."""
+
+    def write(self, report: DayReport) -> Any:
+        """Store the whole day or nothing, and return a small JSON value."""
+
+    def still_has(self, receipt: Receipt) -> bool:
+        """Whether a retry may skip a day that an earlier try delivered."""
+        return False

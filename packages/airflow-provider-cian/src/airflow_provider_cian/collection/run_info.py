@@ -1,0 +1,28 @@
+"""What a collection needs to know about the task that runs it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date, datetime
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """One try of one task in one DAG run."""
+
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int = -1
+    try_number: int = 1
+    started_at: datetime | None = None
+    """When the DAG run began, in UTC. Clearing a finished run moves it."""
+    due_on: date | None = None
+    """The run's date in Moscow, from which a lookback counts."""
+
+    @property
+    def key(self) -> tuple[str, str, str] | None:
+        """What this run's tasks share state under. Run ids get reused, so without a start nothing is shared."""
+        if self.started_at is None:
+            return None
+        return self.dag_id, self.run_id, self.started_at.isoformat()

@@ -1,0 +1,130 @@
+"""Fetch one cabinet's days, and hand each to the destination."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import msgspec
+
+from .._compat import AirflowException
+from ..api.records import RecordReader
+from ..hooks.cian import CianAuthError, CianHook
+from ..schema import Batch
+from .days import DayRange
+from .destination import Cabinet, DayReport, Destination, DestinationClosedError, Receipt
+from .failures import Failure, safe_copy
+from .names import Names
+from .progress import Progress
+from .run_info import RunInfo
+
+log = logging.getLogger(__name__)
+
+# Four days in flight keep a token at full pace while an answer takes up to 0.44 s, and bound the memory.
+DAYS_IN_FLIGHT = 4
+
+Outcome = Receipt | Failure
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the cabinets of one task have in common."""
+
+    day_range: DayRange
+    destination: Destination
+    run: RunInfo
+    reader: RecordReader
+    resume: bool
+
+
+class CabinetWorker:
+    """One cabinet's threads, names and progress. Making one raises if the connection has no usable token."""
+
+    def __init__(self, hook: CianHook, job: Job) -> None:
+        hook.get_conn()
+        self._hook = hook
+        self._job = job
+        self._cabinet = _cabinet_of(hook)
+        self._days = job.day_range.days
+        self._day_threads = ThreadPoolExecutor(DAYS_IN_FLIGHT)
+        self._name_threads = ThreadPoolExecutor(DAYS_IN_FLIGHT)
+        self._names = Names(hook, self._name_threads, job.run)
+        self._progress: Progress | None = None
+        if job.resume and job.run.key:
+            self._progress = Progress(job.run, (hook.token_key, hook.label, job.destination.key))
+        self._refusal: AirflowException | None = None
+        self._stopped = threading.Event()
+
+    def run(self) -> list[Outcome]:
+        """Try every day. It raises only if the destination closes."""
+        return self._attempt_all(self._days)
+
+    def stop(self) -> None:
+        """Start nothing more. It does not wait, since a task that timed out may have a request stuck."""
+        self._stopped.set()
+        self._day_threads.shutdown(wait=False, cancel_futures=True)
+        self._name_threads.shutdown(wait=False, cancel_futures=True)
+        self._hook.close()
+
+    def forget_progress(self) -> None:
+        if self._progress is None:
+            return
+        for day in self._days:
+            self._progress.forget(day)
+
+    def _attempt_all(self, days: Sequence[str]) -> list[Outcome]:
+        outcomes = []
+        log_every = max(10, len(days) // 20)
+        for outcome in self._day_threads.map(self._attempt, days):
+            outcomes.append(outcome)
+            if len(outcomes) % log_every == 0:
+                log.info("%s: %d of %d days done", self._hook.who, len(outcomes), len(days))
+        return outcomes
+
+    def _attempt(self, day: str) -> Outcome:
+        if self._refusal is not None:
+            return Failure(self._cabinet.label, day, self._refusal)
+        try:
+            return self._recall_or_deliver(day)
+        except DestinationClosedError as error:
+            self._refusal = error
+            raise
+        except Exception as error:
+            safe_error = safe_copy(error, self._hook.who, day)
+        if isinstance(safe_error, CianAuthError):
+            self._refusal = safe_error
+        return Failure(self._cabinet.label, day, safe_error)
+
+    def _recall_or_deliver(self, day: str) -> Receipt:
+        if self._progress is None:
+            return self._deliver(day)
+        receipt = self._progress.recall(day)
+        if receipt is None or not self._job.destination.still_has(receipt):
+            receipt = self._deliver(day)
+        self._progress.note(receipt)
+        return receipt
+
+    def _deliver(self, day: str) -> Receipt:
+        records = self._hook.get_raw_reports(day)
+        if self._stopped.is_set():
+            raise AirflowException("The task was stopped.")
+        report = DayReport(self._cabinet, day, len(records), self._complete_batches(day, records))
+        result = self._job.destination.write(report)
+        return Receipt(self._cabinet, day, report.rows, result)
+
+    def _complete_batches(self, day: str, records: Sequence[msgspec.Raw]) -> Iterator[Batch]:
+        """Add the fields that Cian's records do not have."""
+        for batch in self._job.reader.batches(records):
+            size = len(batch["id"])
+            batch["newbuilding_name"] = self._names.of(batch["newbuilding_id"])
+            batch["date"] = [day] * size
+            batch["account_id"] = [self._cabinet.label] * size
+            yield batch
+
+
+def _cabinet_of(hook: CianHook) -> Cabinet:
+    account_id = None if hook.account_id is None else hook.label
+    return Cabinet(hook.cian_conn_id, account_id, hook.label, hook.token_key.token_hash)

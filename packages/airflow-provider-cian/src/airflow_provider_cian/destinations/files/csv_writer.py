@@ -1,0 +1,60 @@
+"""CSV in which text is quoted and a null is an empty cell, which is how ``COPY`` tells a null from empty text.
+
+The csv module can write that only from Python 3.12, and takes longer than the rest of a collection. So rows go
+through the JSON encoder: without its brackets, ``[7,"call"]`` is a line of CSV. The few values that CSV spells
+differently are replaced beforehand with ``msgspec.Raw``, which the encoder copies as it is.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import IO, Any
+
+import msgspec
+
+from ... import schema
+from ...schema import Batch, Field
+
+# A spreadsheet runs text that starts with one of these. A sign is harmless if only a number or a phone follows.
+_FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[+-](?![\d ().-]*\Z))")
+# The same test, rougher and quicker, for a whole column encoded as JSON.
+_MAY_HOLD_FORMULA = re.compile(r'"(?:\+(?![0-9]+")|[\s=@-])')
+_NULL = msgspec.Raw(b"")
+_FLAGS = {None: _NULL, True: msgspec.Raw(b"True"), False: msgspec.Raw(b"False")}
+
+
+def write_csv(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch], *, exact: bool = False) -> None:
+    """Write a header and the rows. Unless ``exact``, text that a spreadsheet would run gets an apostrophe."""
+    header = ",".join(field.name for field in fields)
+    out.write(f"{header}\r\n".encode())
+    encoder = msgspec.json.Encoder()
+    for batch in batches:
+        columns = [_cells(field.kind, batch[field.name], exact) for field in fields]
+        arrays = map(encoder.encode, zip(*columns, strict=True))
+        lines = [array[1:-1] for array in arrays]
+        out.write(b"\r\n".join(lines) + b"\r\n")
+
+
+def _cells(kind: schema.Kind, values: Sequence[Any], exact: bool) -> Sequence[object]:
+    if kind in (schema.DAY, schema.MOMENT):
+        return values
+    if kind == schema.FLAG:
+        return [_FLAGS[value] for value in values]
+    as_json = msgspec.json.encode(values).decode()
+    has_escapes = "\\" in as_json
+    needs_apostrophes = not exact and _MAY_HOLD_FORMULA.search(as_json)
+    if has_escapes or needs_apostrophes:
+        values = [_quoted(value, exact) for value in values]
+    if "null" in as_json:
+        values = [_NULL if value is None else value for value in values]
+    return values
+
+
+def _quoted(value: object, exact: bool) -> object:
+    if not isinstance(value, str):
+        return value
+    text = value.replace('"', '""')
+    if not exact and _FORMULA.match(value):
+        text = f"'{text}"
+    return msgspec.Raw(f'"{text}"')

@@ -1,0 +1,68 @@
+"""The destination that writes ``{base_dir}/[{cabinet}/]{run_id}/{date}.{ext}``."""
+
+from __future__ import annotations
+
+from ..._compat import AirflowFailException, require_extra
+from ...accounts import sanitize_id
+from ...collection.destination import Cabinet, DayReport, Destination, Receipt
+from ...collection.run_info import RunInfo
+from ...schema import layout
+from .folder import open_folder
+from .formats import WRITERS
+from .owners import claim_file
+
+
+class DayFiles(Destination):
+    """One file for each cabinet-day that has records."""
+
+    def __init__(
+        self, base_dir: object, output_format: str, run: RunInfo, *, add_account_id: bool, add_snapshot_ts: bool
+    ) -> None:
+        if output_format == "parquet":
+            require_extra("parquet", "pyarrow.parquet")
+        if output_format == "csv":
+            add_snapshot_ts = False
+        self.snapshot_ts = _snapshot_ts(run) if add_snapshot_ts else None
+        self._folder = open_folder(base_dir, "base_dir")
+        self._run = run
+        self._format = output_format
+        self._fields = layout(add_account_id=add_account_id, add_snapshot_ts=add_snapshot_ts)
+        self._columns = [field.name for field in self._fields]
+        self.key = (self._folder.url(""), output_format, self._columns)
+
+    def write(self, report: DayReport) -> str | None:
+        """Return the file's path, or ``None`` for an empty day."""
+        name = self._name(report.cabinet, report.date)
+        with self._folder.locked(name):
+            if report.rows == 0:
+                self._remove(name, report.cabinet)
+                return None
+            self._claim(name, report.cabinet)
+            write = WRITERS[self._format]
+            with self._folder.replacing(name) as out:
+                write(out, self._fields, report.with_constant("snapshot_ts", self.snapshot_ts))
+        return self._folder.url(name)
+
+    def still_has(self, receipt: Receipt) -> bool:
+        if receipt.rows == 0:
+            return True
+        return self._folder.exists(self._name(receipt.cabinet, receipt.date))
+
+    def _remove(self, name: str, cabinet: Cabinet) -> None:
+        if self._folder.exists(name):
+            self._claim(name, cabinet)
+            self._folder.remove(name)
+        self._folder.remove_drafts(name)
+
+    def _claim(self, name: str, cabinet: Cabinet) -> None:
+        claim_file(self._folder, name, cabinet)
+
+    def _name(self, cabinet: Cabinet, day: str) -> str:
+        parts = [cabinet.label, sanitize_id(self._run.run_id), f"{day}.{self._format}"]
+        return "/".join(part for part in parts if part)
+
+
+def _snapshot_ts(run: RunInfo) -> str:
+    if run.started_at is None:
+        raise AirflowFailException("add_snapshot_ts needs dag_run.start_date in the task's context.")
+    return run.started_at.strftime("%Y-%m-%dT%H:%M:%S")

@@ -1,0 +1,72 @@
+"""A ``Folder`` on a disk."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from ...api.state import lock_file
+
+FILE_MODE = 0o640  # The records hold phone numbers.
+
+
+class LocalFolder:
+    def __init__(self, root: str) -> None:
+        self._root = Path(root).expanduser()
+        self._drafts_by_folder: dict[Path, list[Path]] = {}
+
+    def url(self, name: str) -> str:
+        return str(self._root / name)
+
+    def exists(self, name: str) -> bool:
+        return (self._root / name).exists()
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return (self._root / name).read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def remove(self, name: str) -> None:
+        (self._root / name).unlink(missing_ok=True)
+
+    def create(self, name: str, content: bytes) -> None:
+        path = self._root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError), _create_private(path) as out:
+            out.write(content)
+
+    def locked(self, name: str) -> AbstractContextManager[None]:
+        return lock_file(str((self._root / name).resolve()))
+
+    @contextmanager
+    def replacing(self, name: str) -> Iterator[IO[bytes]]:
+        path = self._root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.remove_drafts(name)
+        draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+        try:
+            with _create_private(draft) as out:
+                yield out
+                out.flush()
+                os.fsync(out.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def remove_drafts(self, name: str) -> None:
+        path = self._root / name
+        # Each folder is listed once, or a long range would take quadratic time.
+        if path.parent not in self._drafts_by_folder:
+            self._drafts_by_folder[path.parent] = list(path.parent.glob(".*.tmp"))
+        for draft in self._drafts_by_folder[path.parent]:
+            if draft.name.startswith(f".{path.name}."):
+                draft.unlink(missing_ok=True)
+
+
+def _create_private(path: Path) -> IO[bytes]:
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, FILE_MODE), "wb")

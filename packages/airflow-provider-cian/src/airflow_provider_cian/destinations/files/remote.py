@@ -1,0 +1,58 @@
+"""A ``Folder`` in object storage."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import IO, Any
+
+from ...api.state import lock_file
+
+
+class RemoteFolder:
+    """``path`` is the ``ObjectStoragePath`` of ``url``."""
+
+    def __init__(self, url: str, path: Any) -> None:
+        self._url = url.rstrip("/")
+        self._prefix = path.path.rstrip("/")
+        self._store = path.fs  # Resolved now, in the task's own thread, because it reads an Airflow connection.
+
+    def url(self, name: str) -> str:
+        return f"{self._url}/{name}"
+
+    def exists(self, name: str) -> bool:
+        return bool(self._store.exists(self._key(name)))
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return bytes(self._store.cat_file(self._key(name)))
+        except FileNotFoundError:
+            return None
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._store.rm_file(self._key(name))
+
+    def create(self, name: str, content: bytes) -> None:
+        with suppress(FileExistsError):
+            self._store.pipe_file(self._key(name), content, mode="create")
+
+    def locked(self, name: str) -> AbstractContextManager[None]:
+        return lock_file(self._key(name))
+
+    @contextmanager
+    def replacing(self, name: str) -> Iterator[IO[bytes]]:
+        # Not the store's own open(): closing that after an error would publish half a file.
+        with tempfile.NamedTemporaryFile() as out:
+            yield out
+            out.flush()
+            self._store.put_file(out.name, self._key(name))
+
+    def remove_drafts(self, name: str) -> None:
+        """There are none: a file is uploaded only when it is finished."""
+
+    def _key(self, name: str) -> str:
+        key = f"{self._prefix}/{name}"
+        self._store.invalidate_cache(key)  # Other tasks write here too.
+        return key

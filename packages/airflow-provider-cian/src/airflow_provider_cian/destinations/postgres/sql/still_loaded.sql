@@ -1,0 +1,1 @@
+SELECT 1 FROM {ledger} WHERE account_id = %(account_id)s AND date = %(date)s::date AND snapshot_ts >= %(snapshot_ts)s AND row_count = (SELECT count(*) FROM {records} WHERE account_id = %(account_id)s AND date = %(date)s::date)
