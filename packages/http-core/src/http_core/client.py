@@ -7,6 +7,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from .endpoint import Endpoint
 from .errors import HttpError, TransientError
 from .explain import describe_refusal, describe_transport_error, fit_for_log
 from .messages import server_message
+from .proxies import proxy_from_environment
 from .retry import Retry
 
 Self = TypeVar("Self", bound="JsonClient")
@@ -65,9 +67,9 @@ class JsonClient:
                 headers={"Accept": "application/json", "Accept-Encoding": "gzip", **headers},
                 auth=auth,
                 verify=_tls_context(endpoint),
-                proxy=endpoint.proxy,
+                proxy=_proxy(endpoint),
                 timeout=endpoint.timeout,
-                trust_env=endpoint.trust_env,
+                trust_env=False,  # the proxy and the certificates above already come from the environment
             )
         except (httpx.InvalidURL, ValueError, ImportError):  # SOCKS needs a library that is not required
             raise ValueError("Host or the proxy is not a valid http(s) address") from None
@@ -92,16 +94,18 @@ class JsonClient:
         params: Mapping[str, Any] | None = None,
         json: object = None,
         decode: Callable[[bytes], Any] = jsonlib.loads,
+        retry: bool = True,
     ) -> Any:
         """Return ``decode(body)``, or ``None`` for a 204.
 
         Every method is retried, so a write must be safe to repeat. A ``ValueError`` from ``decode`` means
-        that the body is not JSON, and is retried too.
+        that the body is not JSON, and is retried too. With ``retry=False`` there is a single attempt.
         """
         if re.match(r"//|[a-zA-Z][\w+.-]*://", path):
             # httpx would follow a full URL, and take the credentials along.
             raise ValueError("the path must be relative to the connection's Host, not a full URL")
-        return self._retry.run(lambda: self._attempt(method, path, params, json, decode))
+        policy = self._retry if retry else replace(self._retry, attempts=1)
+        return policy.run(lambda: self._attempt(method, path, params, json, decode))
 
     def message_in(self, answer: object) -> str | None:
         """Return the server's message, fit for a log, from an answer that reports an error under status 200."""
@@ -168,6 +172,12 @@ class JsonClient:
         with io.BytesIO() as body:
             body.writelines(limited(sent.iter_bytes()))
             return body.getvalue()
+
+
+def _proxy(endpoint: Endpoint) -> str | None:
+    if endpoint.proxy or not endpoint.trust_env:
+        return endpoint.proxy
+    return proxy_from_environment(endpoint.base_url)
 
 
 def _tls_context(endpoint: Endpoint) -> ssl.SSLContext:
