@@ -222,9 +222,14 @@ class MemoryAirflow:
         return {key: [to_json(row) for row in rows], "total_entries": len(rows)}
 
     def _run_json(self, run):
-        return {name: value for name, value in vars(run).items() if name not in ("id", "updated_at", "tasks")}
+        hidden = ["id", "updated_at", "tasks"]
+        if self.version == "v1":
+            hidden.append("run_after")
+        return {name: value for name, value in vars(run).items() if name not in hidden}
 
     def _task_json(self, task):
         names = ("dag_id", "dag_run_id", "task_id", "map_index", "state", "end_date")
-        date = "execution_date" if self.version == "v1" else "logical_date"
-        return {date: task.logical_date, **{name: getattr(task, name) for name in names}}
+        dates = {"logical_date": task.logical_date, "run_after": task.run_after}
+        if self.version == "v1":
+            dates = {"execution_date": task.logical_date}
+        return dates | {name: getattr(task, name) for name in names}

@@ -65,6 +65,7 @@ class AirflowApiHook(BaseHook):
         json: object = None,
         into: Any = Any,
         needs: Sequence[str] = (),
+        retry: bool = True,
     ) -> Any:
         """Call any endpoint.
 
@@ -75,13 +76,15 @@ class AirflowApiHook(BaseHook):
             json: The body.
             into: The type to decode the answer into.
             needs: The permissions to name if the server refuses.
+            retry: `False` makes a single attempt.
 
         Raises:
             AirflowApiError: The request failed.
         """
         session = self._open()
+        path = f"/api/{session.version}{path}"
         try:
-            return call(session.client, method, f"/api/{session.version}{path}", into, params=params, json=json)
+            return call(session.client, method, path, into, params=params, json=json, retry=retry)
         except HttpError as error:
             advice = advice_on(error, needs, session.version)
             raise AirflowApiError(f"connection {self.conn_id!r}: {error}{advice}", error.status) from None

@@ -3,7 +3,8 @@
 import re
 import threading
 from collections.abc import Callable, Generator, Mapping
-from typing import Any
+from contextlib import closing
+from typing import Any, cast
 
 import httpx
 from airflow.sdk.log import mask_secret
@@ -13,6 +14,7 @@ from dagrun_proxy._http import HttpError
 LOGIN_PATH = "/auth/token"
 # Settings of HttpHook, which may share the connection. Like HttpHook, we send any other extra as a header.
 _NOT_HEADERS = {"stream", "allow_redirects", "max_redirects", "check_response", "srv_lookup"}
+_MAX_REFUSAL_BYTES = 4096
 _SECRET_HEADER = re.compile("auth|token|key|secret|cookie|password", re.IGNORECASE)
 
 
@@ -77,6 +79,19 @@ class TokenAuth(httpx.Auth):
 def _rejects_token(response: httpx.Response) -> bool:
     if response.status_code == httpx.codes.FORBIDDEN:
         # A lack of permission is a 403 too, and logging in again would not cure it.
-        is_short = int(response.headers.get("Content-Length", 0)) in range(1, 1024)
-        return is_short and b"token" in response.read().lower()
+        return b"token" in _beginning_of(response).lower()
     return response.status_code == httpx.codes.UNAUTHORIZED
+
+
+def _beginning_of(response: httpx.Response) -> bytes:
+    """Read a refusal's body, and cut it short if it is long. A gateway may not say how long it is."""
+    if response.is_stream_consumed:
+        return response.content
+    beginning = b""
+    with closing(cast("httpx.SyncByteStream", response.stream)) as stream:
+        for chunk in stream:
+            beginning += chunk
+            if len(beginning) >= _MAX_REFUSAL_BYTES:
+                break
+    response.stream = httpx.ByteStream(beginning[:_MAX_REFUSAL_BYTES])
+    return response.read()

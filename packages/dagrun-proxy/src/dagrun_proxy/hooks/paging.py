@@ -4,13 +4,13 @@ Offsets skip a row when an earlier one leaves the result between two pages. So a
 column instead: each request asks for a span of time, and whatever its answer may lack is asked for again.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
 
 from dagrun_proxy.hooks.spans import TICK, Spans
-from dagrun_proxy.models import Span
+from dagrun_proxy.models import END_OF_TIME, Span
 
 Row = TypeVar("Row")
 
@@ -48,24 +48,38 @@ class Listing(Generic[Row]):
 
     def read(self, spans: Iterable[Span], page_size: int) -> list[Row]:
         """Return every row within `spans` once. Spans share a request when one page holds them all."""
-        wanted = Spans(spans)
-        everything = wanted.hull()
-        if everything is None:
-            return []
-
         found: dict[Hashable, Row] = {}
-        pending = [everything]
+        for rows, _ in self._pages(Spans(spans), page_size):
+            for row in rows:
+                found[self.id_of(row)] = row
+            check_size(len(found))
+        return list(found.values())
+
+    def stream(self, spans: Iterable[Span], page_size: int) -> Iterator[Row]:
+        """Yield every row within `spans`, a page at a time. A row comes twice only if its time changes meanwhile."""
+        may_return: dict[Hashable, datetime] = {}
+        count = 0
+        for rows, unread_from in self._pages(Spans(spans), page_size):
+            for row in rows:
+                if self.id_of(row) not in may_return:
+                    may_return[self.id_of(row)] = self.time_of(row)
+                    count += 1
+                    yield row
+            check_size(count)
+            may_return = {key: time for key, time in may_return.items() if time >= unread_from}
+
+    def _pages(self, wanted: Spans, page_size: int) -> Iterator[tuple[list[Row], datetime]]:
+        """Yield pages, which may overlap, each with the earliest moment that is still to be read."""
+        everything = wanted.hull()
+        pending = [everything] if everything else []
         while pending:
             span = wanted.narrow(pending.pop())
             if span is None:
                 continue
             rows, unread = self._read_page(span, page_size)
-            for row in rows:
-                if self.time_of(row) in wanted:
-                    found[self.id_of(row)] = row
-            check_size(len(found))
             pending.extend(reversed(unread))  # so that the earliest is read next
-        return list(found.values())
+            unread_from = min((first for first, _ in pending), default=END_OF_TIME)
+            yield [row for row in rows if self.time_of(row) in wanted], unread_from
 
     def _read_page(self, span: Span, page_size: int) -> tuple[Sequence[Row], list[Span]]:
         """Return one page of a span's rows, and the parts of the span that are still to be read."""

@@ -71,6 +71,8 @@ def call(client: JsonClient, method: str, path: str, into: Any, **request: Any) 
             return msgspec.json.decode(body, type=into)
         except msgspec.ValidationError as error:
             raise HttpError(method, path, 200, f"the answer is not Airflow's: {error}") from None
+        except msgspec.DecodeError as error:  # before msgspec 0.21 it is no ValueError, which the client looks for
+            raise ValueError(str(error)) from None
 
     return client.request(method, path, decode=decode, **request)
 

@@ -4,12 +4,23 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from dagrun_proxy import _values as values
-from dagrun_proxy.models import Subscription
+from dagrun_proxy.hooks.rows import TaskInstance
+from dagrun_proxy.models import Problem, Subscription
 
 
 class Task(NamedTuple):
     dag_id: str
     task_id: str
+
+
+class TaskInRun(NamedTuple):
+    dag_id: str
+    run_id: str
+    task_id: str
+
+
+def key_of(instance: TaskInstance) -> TaskInRun:
+    return TaskInRun(instance.dag_id, instance.dag_run_id, instance.task_id)
 
 
 def task_id_of(subscription: Subscription) -> str:
@@ -26,6 +37,10 @@ def task_of(subscription: Subscription) -> Task:
 
 def dag_ids_of(subscriptions: Iterable[Subscription]) -> set[str]:
     return {subscription.origin_job_id for subscription in subscriptions}
+
+
+def blame(subscriptions: Iterable[Subscription], error: Exception) -> list[Problem]:
+    return [Problem("source", subscription.alias, str(error)) for subscription in subscriptions]
 
 
 def split_by_kind(subscriptions: Iterable[Subscription]) -> tuple[list[Subscription], list[Subscription]]:

@@ -1,15 +1,18 @@
 """Name the followed tasks that do not exist at the source. A listing would only show them as having no runs."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
+from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.hooks.dags import task_ids_of
 from dagrun_proxy.hooks.listings import list_task_instances
+from dagrun_proxy.hooks.narrowing import Faults
 from dagrun_proxy.models import Problem, Subscription
-from dagrun_proxy.origins.airflow.followed import Task, dag_ids_of, task_of
-from dagrun_proxy.origins.airflow.runs import FINISHED_TASK
+from dagrun_proxy.origins.airflow.events import FINISHED_TASK
+from dagrun_proxy.origins.airflow.followed import Task, task_of
 
 # Far enough back for daily DAGs, and then for monthly ones.
 _RECENT_PERIODS = (timedelta(days=1), timedelta(days=35))
@@ -23,36 +26,29 @@ class MissingTaskFinder:
 
     def __init__(self, hook: AirflowApiHook) -> None:
         self._hook = hook
-        self._seen_at: dict[Task, datetime] = {}
 
     def among(self, subscriptions: Sequence[Subscription]) -> Iterator[Problem]:
         """Check every one of these subscriptions."""
         suspects = self._not_run_recently({task_of(subscription) for subscription in subscriptions})
-        yield from self._ask_dags([each for each in subscriptions if task_of(each) in suspects])
+        yield from self.ask_dags([each for each in subscriptions if task_of(each) in suspects])
 
-    def left_out(self, subscriptions: Sequence[Subscription], last_ends: Mapping[str, datetime]) -> Iterator[Problem]:
-        """Check tasks that were not seen to finish, if their DAG's run has ended. That is what a rename looks like.
-
-        So does a task that finished long before its run, so a task that exists is asked about once for each run.
-        """
-        suspects = []
+    def ask_dags(self, subscriptions: Sequence[Subscription]) -> Iterator[Problem]:
+        """Check these subscriptions with one request for each DAG."""
+        followers = defaultdict(list)
         for subscription in subscriptions:
-            task = task_of(subscription)
-            if task.dag_id in last_ends and last_ends[task.dag_id] != self._seen_at.get(task):
-                suspects.append(subscription)
-        problems = list(self._ask_dags(suspects))
-        missing = {problem.alias for problem in problems}
-        for subscription in suspects:
-            if subscription.alias not in missing:
-                self._seen_at[task_of(subscription)] = last_ends[subscription.origin_job_id]
-        yield from problems
-
-    def _ask_dags(self, subscriptions: Sequence[Subscription]) -> Iterator[Problem]:
-        existing = {dag_id: task_ids_of(self._hook, dag_id) for dag_id in dag_ids_of(subscriptions)}
-        for subscription in subscriptions:
-            task = task_of(subscription)
-            if task.task_id not in existing[task.dag_id]:
-                yield Problem("source", subscription.alias, self._reason(task, existing[task.dag_id]))
+            followers[subscription.origin_job_id].append(subscription)
+        for dag_id, of_this_dag in followers.items():
+            try:
+                existing = task_ids_of(self._hook, dag_id)
+            except AirflowApiError as error:
+                if error.status != 404:
+                    raise
+                yield from (Problem("source", each.alias, str(error)) for each in of_this_dag)
+                continue
+            for subscription in of_this_dag:
+                task = task_of(subscription)
+                if task.task_id not in existing:
+                    yield Problem("source", subscription.alias, self._reason(task, existing))
 
     def _not_run_recently(self, tasks: set[Task]) -> set[Task]:
         for period in _RECENT_PERIODS:
@@ -68,6 +64,7 @@ class MissingTaskFinder:
         listing = list_task_instances(
             self._hook,
             "end_date",
+            faults=Faults(),
             dag_ids=_dag_ids(tasks),
             task_ids={task.task_id for task in tasks},
             state=FINISHED_TASK,

@@ -1,60 +1,94 @@
-"""Find an Airflow source's DAG runs, and turn them into events."""
+"""Find an Airflow source's DAG runs. Long listings are streamed."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
 
+from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
-from dagrun_proxy.hooks.listings import list_runs
-from dagrun_proxy.hooks.rows import Run
+from dagrun_proxy.hooks.dags import find_dags
+from dagrun_proxy.hooks.listings import list_bare_runs
+from dagrun_proxy.hooks.narrowing import Faults, may_be_a_bad_row
+from dagrun_proxy.hooks.rows import BareRun
 from dagrun_proxy.hooks.spans import EVER, TICK, points
-from dagrun_proxy.models import (
-    END_OF_TIME,
-    ExternalRunEvent,
-    ObservationWindow,
-    PartitionRange,
-    RunState,
-    Span,
-    Subscription,
-)
+from dagrun_proxy.models import END_OF_TIME, ObservationWindow, PartitionRange, Span
+from dagrun_proxy.origins.airflow.events import FINISHED_RUN
 
-FINISHED_RUN = ["success", "failed"]
-FINISHED_TASK = ["success", "failed", "upstream_failed", "skipped"]
 # A manual run takes the last complete interval, which a weekend or a holiday may leave days behind it.
 _LEAST_MARGIN = timedelta(days=4)
+_ANY_UTC_OFFSET = timedelta(days=1)
 
 
+@dataclass(frozen=True)
 class RunReader:
-    def __init__(self, hook: AirflowApiHook, page_size: int) -> None:
-        self._hook = hook
-        self._page_size = page_size
+    hook: AirflowApiHook
+    page_size: int
+    faults: Faults
 
-    def unfinished(self, dag_ids: set[str]) -> list[Run]:
-        """List queued and running runs of any age. A cleared run has no end date, so only its state shows it."""
-        listing = list_runs(self._hook, "logical_date", dag_ids=dag_ids, states=["queued", "running"])
-        return listing.read(EVER, self._page_size)
+    def changed_in(self, window: ObservationWindow, dag_ids: set[str], *, by_hand: bool) -> Iterator[BareRun]:
+        """Yield the runs that ended in the window, and the unfinished ones of any age.
 
-    def ended_in(self, window: ObservationWindow, dag_ids: set[str]) -> list[Run]:
-        listing = list_runs(self._hook, "end_date", dag_ids=dag_ids, states=FINISHED_RUN)
-        return listing.read([span_of(window)], self._page_size)
+        `by_hand` adds the runs, of every DAG, that a person gave a new state in the window.
+        """
+        # A cleared run has no end date, so only its state shows it.
+        waiting = self._list("run_after", EVER, dag_ids=dag_ids, states=["queued", "running"])
+        unfinished = {(run.dag_id, run.dag_run_id): run for run in waiting}
+        listings = [self._list("end_date", [span_of(window)], dag_ids=dag_ids, states=FINISHED_RUN)]
+        if by_hand:
+            listings.append(self._list("run_after", EVER, state=FINISHED_RUN, **marked_by_hand_in(window)))
+        for listing in listings:
+            for run in listing:
+                unfinished.pop((run.dag_id, run.dag_run_id), None)  # it finished between two requests
+                yield run
+        yield from unfinished.values()
 
-    def marked_in(self, window: ObservationWindow) -> list[Run]:
-        """List the runs, of every DAG, that a person gave a new state in the window."""
-        listing = list_runs(self._hook, "logical_date", state=FINISHED_RUN, **marked_by_hand_in(window))
-        return listing.read(EVER, self._page_size)
+    def listed_at(self, moments: Iterable[datetime | None], dag_ids: set[str]) -> Iterator[BareRun]:
+        return self._list("run_after", points(moments), dag_ids=dag_ids)
 
-    def dated(self, spans: Iterable[Span], dag_ids: set[str]) -> list[Run]:
-        """List the runs whose logical date lies within `spans`."""
-        return list_runs(self._hook, "logical_date", dag_ids=dag_ids).read(spans, self._page_size)
+    def due_in(self, ranges: Sequence[PartitionRange]) -> Iterator[BareRun]:
+        """Yield the runs that may belong to these partitions, which go by `run_after`."""
+        if self.hook.api_version == "v1":
+            return self.dated_near(ranges)
+        return self._list("run_after", [each.run_after_span for each in ranges], dag_ids=_dag_ids(ranges))
 
-    def around(self, ranges: Sequence[PartitionRange]) -> list[Run]:
-        """List the runs that may belong to these partitions. No API filters by data interval, so it finds more."""
+    def dated_near(self, ranges: Sequence[PartitionRange]) -> Iterator[BareRun]:
+        """Yield the runs that may belong to these partitions. No API filters by data interval, so it finds more."""
         spans = []
         for partitions in ranges:
+            first, last = partitions.run_after_span
             margin = _margin(partitions)
-            spans.append((partitions.first - margin, partitions.last + margin))
+            spans.append((first - margin, last + margin))
             spans += points(partitions.logical_dates)
-        return self.dated(spans, {partitions.subscription.origin_job_id for partitions in ranges})
+        return self._list("logical_date", spans, dag_ids=_dag_ids(ranges))
+
+    def partitioned_near(self, ranges: Sequence[PartitionRange]) -> Iterator[BareRun]:
+        """Yield the runs that have a partition date instead of a logical date. Each DAG must be asked alone."""
+        if self.hook.api_version == "v1":
+            return
+        for dag in find_dags(self.hook, _dag_ids(ranges), inactive=True).values():
+            if not dag.timetable_partitioned:
+                continue
+            try:
+                runs = self._partitioned(dag.dag_id, ranges)
+                yield from (run for run in runs if run.logical_date is None)
+            except AirflowApiError as error:
+                if not may_be_a_bad_row(error):
+                    raise
+                self.faults.add(dag.dag_id, error)
+
+    def _partitioned(self, dag_id: str, ranges: Sequence[PartitionRange]) -> Iterator[BareRun]:
+        its_own = [each for each in ranges if each.subscription.origin_job_id == dag_id]
+        # The server takes whole days, in the time zone of the DAG's timetable.
+        first = min(each.first for each in its_own) - _ANY_UTC_OFFSET
+        last = max(each.last for each in its_own) + _ANY_UTC_OFFSET
+        listing = list_bare_runs(
+            self.hook, "run_after", dag_id=dag_id, partition_date_gte=first.date(), partition_date_lte=last.date()
+        )
+        return listing.stream(EVER, self.page_size)
+
+    def _list(self, by: str, spans: Collection[Span], **filters: Any) -> Iterator[BareRun]:
+        return list_bare_runs(self.hook, by, faults=self.faults, **filters).stream(spans, self.page_size)
 
 
 def span_of(window: ObservationWindow) -> Span:
@@ -62,47 +96,18 @@ def span_of(window: ObservationWindow) -> Span:
     return window.start, end - TICK
 
 
-def marked_by_hand_in(window: ObservationWindow) -> dict[str, datetime]:
-    """Return the filters for rows that changed in the window, and kept an end date from before it."""
+def updated_in(window: ObservationWindow) -> dict[str, Any]:
     first, last = span_of(window)
-    return {"updated_at_gte": first, "updated_at_lte": last, "end_date_lte": first - TICK}
+    return {"updated_at_gte": first, "updated_at_lte": last}
 
 
-def state_of(states: Collection[str | None]) -> RunState:
-    """Return the state of a run, or of all the indexes of a task."""
-    if not all(state in FINISHED_TASK for state in states):
-        return RunState.UNFINISHED
-    if all(state == "success" for state in states):
-        return RunState.SUCCESS
-    return RunState.FAILED
+def marked_by_hand_in(window: ObservationWindow) -> dict[str, Any]:
+    """Return the filters for rows that changed in the window, and kept an end date from before it."""
+    return {**updated_in(window), "end_date_lte": window.start - TICK}
 
 
-def run_events(
-    hook: AirflowApiHook, subscriptions: Iterable[Subscription], runs: Iterable[Run]
-) -> Iterator[ExternalRunEvent]:
-    """Yield each run once for each subscription that follows its DAG."""
-    followers = defaultdict(list)
-    for subscription in subscriptions:
-        followers[subscription.origin_job_id].append(subscription.alias)
-    # A run that changed between two listings is in both, and the later one is right.
-    latest = {(run.dag_id, run.dag_run_id): run for run in runs}
-    now = datetime.now(UTC)
-    for run in latest.values():
-        for alias in followers.get(run.dag_id, ()):
-            yield ExternalRunEvent(
-                origin="airflow",
-                subscription_alias=alias,
-                origin_job_id=run.dag_id,
-                source_run_id=run.dag_run_id,
-                logical_date=run.logical_date,
-                observed_at=run.end_date or now,
-                data_interval_start=run.data_interval_start,
-                data_interval_end=run.data_interval_end,
-                metadata={"run_type": run.run_type},
-                state=state_of([run.state]),
-                run_type=run.run_type.replace("dataset", "asset"),
-                url=hook.run_url(run.dag_id, run.dag_run_id),
-            )
+def _dag_ids(ranges: Iterable[PartitionRange]) -> set[str]:
+    return {partitions.subscription.origin_job_id for partitions in ranges}
 
 
 def _margin(partitions: PartitionRange) -> timedelta:
