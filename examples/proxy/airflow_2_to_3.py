@@ -13,12 +13,13 @@ SUBSCRIPTIONS = [{"origin_job_id": "payments", "alias": "payments.ready", "parti
 build_proxy_dags(SUBSCRIPTIONS)
 
 with DAG("payments_relay", schedule="*/5 * * * *", start_date=datetime(2026, 1, 1, tzinfo=UTC), max_active_runs=1):
-    for conn_id in ("legacy_airflow", "this_airflow"):
+    # A task knows its runs by its own id, so that id must stay the same if a connection is renamed.
+    for task_id, conn_id in [("from_old_cluster", "legacy_airflow"), ("from_new_cluster", "this_airflow")]:
         DAGRunProxyOperator(
-            task_id=f"from_{conn_id}",
+            task_id=task_id,
             conn_id=conn_id,
             target_conn_id="this_airflow",
             origin="airflow",
             subscriptions=SUBSCRIPTIONS,
-            lookback_seconds=30 * 86400,  # so that each source can supply what the other withdraws
+            resync_days=30,  # so that each source can supply what the other withdraws
         )

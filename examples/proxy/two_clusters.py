@@ -8,7 +8,7 @@ from airflow.sdk import DAG
 
 from dagrun_proxy.dags import build_relay_dags
 
-# The collector `producer_relay`, which runs every five minutes, and the proxy `daily_orders`.
+# The collector `producer_relay`, which watches the producer, and the proxy `daily_orders`.
 build_relay_dags(
     "producer_relay",
     conn_id="producer_airflow",

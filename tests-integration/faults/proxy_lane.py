@@ -14,7 +14,7 @@ from model.shorthand import DAY, collector, day, follow, synthesize
 from model.world import task_context
 
 from dagrun_proxy._http import Retry
-from dagrun_proxy.engine.marks import Marks
+from dagrun_proxy.engine.variables import CollectorTask
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from quickstart.processes import wait_until
@@ -99,7 +99,7 @@ class Lane:
             UPDATE task_instance SET state = 'failed', end_date = %(old)s, updated_at = %(old)s WHERE dag_id = %(job)s;
             """,
             old=datetime(1990, 1, 1, tzinfo=UTC),
-            marks=Marks(self.job, "collect").key,
+            marks=CollectorTask(self.job, "collect").marks_key,
         )
 
     def play(self, changes, moment):
@@ -160,7 +160,8 @@ class Lane:
                     mock.patch("dagrun_proxy.hooks.airflow_api.Retry", return_value=Retry(sleep=hurry)),
                     mock.patch("dagrun_proxy.engine.collection.sleep", hurry),
                     AirflowApiHook("target") as hook,
-                    mock.patch("dagrun_proxy.engine.marks.Variable", _Variables(hook)),
+                    mock.patch("dagrun_proxy.engine.variables.read_variable", _Variables(hook).get),
+                    mock.patch("dagrun_proxy.engine.variables.write_variable", _Variables(hook).set),
                 ):
                     return operator.execute(context)
             finally:
@@ -175,11 +176,13 @@ class _Variables:
     def __init__(self, hook):
         self._hook = hook
 
-    def get(self, key, default=None):
+    def get(self, key):
         try:
             return self._hook.request("GET", f"/variables/{key}")["value"]
-        except AirflowApiError:
-            return default  # as Airflow does, whatever the failure
+        except AirflowApiError as error:
+            if error.status == 404:
+                return None
+            raise
 
     def set(self, key, value, description=None):
         entity = {"key": key, "value": value}

@@ -12,6 +12,7 @@ from model.shorthand import collect, day, follow
 from dagrun_proxy.errors import CollectionError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.hooks.dags import task_ids_of
+from dagrun_proxy.hooks.session import Session
 
 MANUAL = (Path(__file__).parents[2] / "docs/proxy/connections.md").read_text()
 
@@ -63,7 +64,7 @@ def test_a_token_that_stops_working_in_mid_collection_is_renewed_once(newest, wi
     newest.add_many([day(number) for number in range(1, 13)], lambda _: day(1))
     tap = wiretap("target", newest)
     connect("target", newest.connection | {"host": tap.url})
-    log_in, expiry = AirflowApiHook._log_in, []
+    log_in, expiry = Session._log_in, []
 
     def short_lived_at_first(*arguments):
         token = log_in(*arguments)
@@ -79,7 +80,7 @@ def test_a_token_that_stops_working_in_mid_collection_is_renewed_once(newest, wi
         if b"conf" in body and fate == "expires":
             time.sleep(max(0, expiry[0] + 1 - time.time()))
 
-    monkeypatch.setattr(AirflowApiHook, "_log_in", short_lived_at_first)
+    monkeypatch.setattr(Session, "_log_in", short_lived_at_first)
     tap.fault_for = hold_writes_until_expiry
 
     assert collect(start=day(0))["created"] == 12

@@ -26,6 +26,7 @@ def test_a_success_becomes_one_proxy_run_with_its_provenance(source, target):
         "origin": "airflow",
         "alias": "a",
         "origin_job_id": "orders",
+        "collector": None,
         "source_conn_id": "source",
         "source_run_id": run_id,
         "source_logical_date": "2026-03-01T00:00:00+00:00",
@@ -49,8 +50,14 @@ def test_a_repeat_reads_in_bulk_and_writes_nothing(source, target, wiretap):
     counts = collect()
 
     assert (counts["created"], counts["already_exists"]) == (0, 30)
-    paths = [request.path.partition("?")[0] for request in relay.requests]
-    assert paths == ["/api/v2/version", "/api/v2/dags", "/api/v2/dags/~/dagRuns/list"]
+    paths = [request.path.partition("?")[0].removeprefix("/api/v2") for request in relay.requests]
+    assert paths == [
+        "/version",
+        "/dags",
+        "/dagWarnings",
+        "/dags/~/dagRuns/list",
+        "/dags/~/dagRuns/~/taskInstances/list",
+    ]
 
 
 def test_the_window_includes_its_start_and_excludes_its_end(source, target):

@@ -8,13 +8,13 @@ import pytest
 from airflow.sdk import DAG
 from model.shorthand import ago, collect, collector, day, follow
 
-from dagrun_proxy.engine import collection
-from dagrun_proxy.engine.marks import Marks
+from dagrun_proxy.engine import collection, variables
+from dagrun_proxy.engine.variables import CollectorTask
 from dagrun_proxy.errors import CollectionError
 
 # Airflow hides Variables whose keys contain this word, and people must be able to edit marks.
 DAG_ID = "proxy_collector"
-KEY = Marks(DAG_ID, "collect").key
+KEY = CollectorTask(DAG_ID, "collect").marks_key
 
 
 @pytest.fixture
@@ -33,13 +33,14 @@ def marks(newest, monkeypatch):
         stored = json.loads(get(KEY, None))["marks"]
         return {entry["alias"]: datetime.fromisoformat(entry["mark"]) for entry in stored}
 
-    monkeypatch.setattr("dagrun_proxy.engine.marks.Variable", SimpleNamespace(get=get, set=put))
+    monkeypatch.setattr(variables, "read_variable", lambda key: get(key, None))
+    monkeypatch.setattr(variables, "write_variable", put)
     return read_or_write
 
 
 def run_task(*subscriptions, start=None, end=None, schedule="0 * * * *", kind="scheduled"):
     with DAG(DAG_ID, schedule=schedule):
-        task = collector(*subscriptions)
+        task = collector(*subscriptions, resync_days=0)  # a resync would hide what the marks fail to do
     bounds = {"data_interval_start": start or end, "data_interval_end": end} if end else {}
     instance = SimpleNamespace(dag_id=DAG_ID, task_id="collect", map_index=-1)
     return task.execute({"dag_run": SimpleNamespace(run_type=kind), "ti": instance, **bounds})

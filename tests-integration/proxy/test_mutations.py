@@ -65,6 +65,16 @@ def hiding_problems_with_outages(collect):
     return broken
 
 
+def missing_on_failure(read_variable):
+    def broken(key):
+        try:
+            return read_variable(key)
+        except ConnectionError:
+            return None
+
+    return broken
+
+
 MUTATIONS = {
     "the run id is not the partition's": mutation(
         f"{ENGINE}.target.ownership:proxy_run_id",
@@ -74,7 +84,9 @@ MUTATIONS = {
     "a failure is delivered": mutation(
         f"{ENGINE}.plan.table:decide", deciding(source_failed="success"), "wrongly released"
     ),
-    "a mirrored failure may start": mutation(f"{ENGINE}.write.new_run:NEVER", lambda sound: None, "wrongly released"),
+    "a mirrored failure may start": mutation(
+        f"{ENGINE}.write.new_run:_held_until", returning(None), "wrongly released"
+    ),
     "one index stands for a mapped task": mutation(
         "dagrun_proxy.origins.airflow.runs:state_of", by_the_best_index, "wrongly released"
     ),
@@ -86,7 +98,7 @@ MUTATIONS = {
         f"{ENGINE}.target.proxies:_why_unusable", returning(None), "wrong problems"
     ),
     "a release by hand is taken for ours": mutation(
-        f"{ENGINE}.target.runs:RunReader._released_by_hand", returning(set()), "someone else's run"
+        f"{ENGINE}.target.runs:RunReader._task_states", returning({}), "someone else's run"
     ),
     "marks are ignored": mutation(
         f"{ENGINE}.window:Coverage.window", lambda sound: lambda self, mark: sound(self, None), LOST_OR_WRONG
@@ -102,10 +114,10 @@ MUTATIONS = {
         f"{ENGINE}.plan.table:decide", deciding(target_green="failed"), "a further collection writes again"
     ),
     "an old reading is written": mutation(
-        f"{ENGINE}.write.editor:RunEditor._check_deadline", returning(None), "lost|wrongly"
+        f"{ENGINE}.write.editor:RunEditor.is_too_late", returning(False), "lost|wrongly"
     ),
-    "unreadable marks count as missing": mutation(f"{ENGINE}.marks:_LOOKUPS", lambda sound: 0, "lost"),
-    "two failed lookups count as missing": mutation(f"{ENGINE}.marks:_LOOKUPS", lambda sound: 2, "lost"),
+    "unreadable marks count as missing": mutation(f"{ENGINE}.variables:read_variable", missing_on_failure, "lost"),
+    "nothing is resynced": mutation(f"{ENGINE}.resync:resync", returning([]), "lost"),
 }
 
 

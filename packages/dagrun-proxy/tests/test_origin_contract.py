@@ -1,3 +1,4 @@
+import importlib
 import sys
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -5,12 +6,14 @@ from itertools import count
 from types import SimpleNamespace
 
 import pytest
+from model.shorthand import collector
 
 from dagrun_proxy.hooks import paging
 from dagrun_proxy.models import ExternalRunEvent, FetchRunsRequest, FetchRunsResult, ObservationWindow, Subscription
 from dagrun_proxy.operators.proxy import DAGRunProxyOperator
 from dagrun_proxy.origins.base import OriginContractError
 from dagrun_proxy.origins.checks import read_pages
+from dagrun_proxy.origins.registry import origin_class
 from dagrun_proxy.testing import check_origin
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -116,3 +119,31 @@ def test_a_plugin_is_found_by_its_entry_point_and_cannot_mirror_without_the_capa
     assert DAGRunProxyOperator(subscriptions=["a"], **settings).settings.origin == "listed"
     with pytest.raises(ValueError, match="'listed' reports only successes"):
         DAGRunProxyOperator(subscriptions=[{"origin_job_id": "a", "mirror_failures": True}], **settings)
+
+
+@pytest.mark.parametrize("origin", ["private:Origin", "private.Origin", "the class"])
+def test_a_private_origin_needs_no_packaging(tmp_path, monkeypatch, origin):
+    (tmp_path / "private.py").write_text("class Origin:\n    def fetch_runs(self, request): ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    private = importlib.import_module("private").Origin
+
+    settings = collector(origin=private if origin == "the class" else origin).settings
+
+    assert (origin_class(settings.origin), settings.origin_name) == (private, "Origin")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"origin": "no_such_module:Origin"}, "cannot be imported: No module named 'no_such_module'"),
+        ({"origin": "json.Origin"}, "cannot be imported"),
+        ({"origin": dict}, "must be a class with a fetch_runs method"),
+        (
+            {"origin": type("Plain", (), {"fetch_runs": lambda self, request: None}), "watch": True},
+            "'Plain' cannot be watched",
+        ),
+    ],
+)
+def test_an_origin_that_cannot_serve_is_named(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        collector(**settings)

@@ -39,15 +39,15 @@ def synthesised(steps):
 @pytest.mark.parametrize(
     ("source", "mirror", "withdraw", "row"),
     [
-        # Columns: no run, green, failed, half mirrored, foreign, foreign and failed.
-        ("success", False, True, "create keep replace replace keep blocked"),
-        ("success", True, False, "create keep replace replace keep blocked"),
-        ("unfinished", True, True, "wait withdraw withdraw withdraw keep keep"),
-        ("unfinished", True, False, "wait keep keep keep keep keep"),
-        ("failed", False, True, "wait withdraw keep mirror keep keep"),
-        ("failed", True, True, "mirror mirror keep mirror keep keep"),
-        ("failed", True, False, "mirror keep keep mirror keep keep"),
-        (None, True, True, "wait keep keep keep keep keep"),
+        # Columns: no run, green, failed, half mirrored, foreign, foreign and failed, task skipped.
+        ("success", False, True, "create keep replace replace keep blocked repair"),
+        ("success", True, False, "create keep replace replace keep blocked repair"),
+        ("unfinished", True, True, "wait withdraw withdraw withdraw keep keep withdraw"),
+        ("unfinished", True, False, "wait keep keep keep keep keep keep"),
+        ("failed", False, True, "wait withdraw keep mirror keep keep withdraw"),
+        ("failed", True, True, "mirror mirror keep mirror keep keep mirror"),
+        ("failed", True, False, "mirror keep keep mirror keep keep keep"),
+        (None, True, True, "wait keep keep mirror keep keep repair"),
     ],
 )
 def test_the_state_table(source, mirror, withdraw, row):

@@ -6,10 +6,11 @@ from airflow.sdk import DAG
 from airflow.timetables.trigger import CronTriggerTimetable, MultipleCronTriggerTimetable
 from dateutil.relativedelta import relativedelta
 
-from dagrun_proxy.engine.marks import Marks
+from dagrun_proxy.engine.marks import parse_marks
+from dagrun_proxy.engine.variables import CollectorTask
 from dagrun_proxy.engine.window import Coverage
 from dagrun_proxy.models import ObservationWindow
-from dagrun_proxy.operators.cadence import period_before
+from dagrun_proxy.operators.cadence import next_run_after, period_before
 
 HOUR = timedelta(hours=1)
 
@@ -60,21 +61,33 @@ def test_a_schedules_period(schedule, hour, hours):
     assert period_before(at(hour), DAG("relay", schedule=schedule).timetable) == (hours and hours * HOUR)
 
 
-def test_marks_are_read_as_people_edit_them(monkeypatch):
-    marks = Marks("relay", "collect")
-
+def test_marks_are_read_as_people_edit_them():
     def load(**typed):
         entries = [{"alias": alias, "mark": mark} for alias, mark in typed.items()]
-        monkeypatch.setenv(f"AIRFLOW_VAR_{marks.key.upper()}", json.dumps({"marks": entries}))
-        return marks.load()
+        return {alias: entry.mark for alias, entry in parse_marks(json.dumps({"marks": entries}), "key").items()}
 
     assert load() == {}
     assert load(a="2026-03-30", b=" 2026-03-30 05:00+03:00") == {"a": at(0), "b": at(2)}
-    with pytest.raises(ValueError, match=f"the Variable '{marks.key}' must look like .*YESTERDAY"):
+    with pytest.raises(ValueError, match=r"the Variable 'key' must look like .*YESTERDAY"):
         load(a="yesterday")
 
 
 def test_each_collector_task_has_its_own_variable_under_a_key_that_never_changes():
     tasks = [("a.b", "c"), ("a", "b.c"), ("a", "b.c", 0)]
-    assert len({Marks(*task).key for task in tasks}) == len(tasks)
-    assert Marks("relay", "collect", -1).key == "dagrun_marks_d72b2f2edac79f58"
+    assert len({CollectorTask(*task).marks_key for task in tasks}) == len(tasks)
+    assert CollectorTask("relay", "collect", -1).marks_key == "dagrun_marks_d72b2f2edac79f58"
+
+
+@pytest.mark.parametrize(
+    ("schedule", "hour", "expected"),
+    [
+        ("0 * * * *", 5, 6),
+        ("0 0 * * 1-5", 4 * 24, 7 * 24),  # from a Friday
+        (timedelta(hours=7), 1, 8),
+        (CronTriggerTimetable("0 0 * * *", timezone="Europe/Berlin"), -25, -2),
+        (MultipleCronTriggerTimetable("0 * * * *", "0 */6 * * *", timezone="UTC"), 0, 1),
+        (None, 0, None),
+    ],
+)
+def test_a_schedules_next_run(schedule, hour, expected):
+    assert next_run_after(at(hour), DAG("relay", schedule=schedule).timetable) == (expected and at(expected))

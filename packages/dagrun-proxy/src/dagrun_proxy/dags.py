@@ -10,12 +10,17 @@ from airflow.sdk import DAG
 from dagrun_proxy import _values as values
 from dagrun_proxy.engine.subscriptions import SubscriptionLike, parse_subscriptions
 from dagrun_proxy.engine.target.proxies import START_DATE_LABEL, TAG
+from dagrun_proxy.models import Subscription
+from dagrun_proxy.operators.announce import AnnounceReleaseOperator
 from dagrun_proxy.operators.proxy import DAGRunProxyOperator
+from dagrun_proxy.origins.registry import origin_class, parse_origin
 
 # A backlog crawls at Airflow's default of 16 active runs for each DAG. But real DAGs take turns with every active
 # run, so the proxies share one allowance, which bounds their wait however long the backlog is.
 _SHARED_ACTIVE_RUNS = 512
 _LEAST_ACTIVE_RUNS = 16
+_DEFAULT_SCHEDULE = "*/5 * * * *"
+_NOT_GIVEN: Any = object()
 
 
 def build_proxy_dags(
@@ -26,7 +31,7 @@ def build_proxy_dags(
     completion_task_id: str = "done",
     start_date: datetime | None = None,
 ) -> dict[str, DAG]:
-    """Build one unscheduled, unpaused DAG with one empty task for each subscription.
+    """Build one unscheduled, unpaused DAG with one task for each subscription.
 
     Args:
         subscriptions: The collector's subscriptions.
@@ -40,8 +45,10 @@ def build_proxy_dags(
     """
     if not isinstance(start_date, datetime | None):
         raise ValueError(f"start_date must be a datetime, not {start_date!r}")
-    task_id, all_tags = values.text(completion_task_id, "completion_task_id"), {TAG, *_tags(tags)}
-    parsed, dags = parse_subscriptions(subscriptions), {}
+    task_id = values.text(completion_task_id, "completion_task_id")
+    all_tags = {TAG, *_tags(tags)}
+    parsed = parse_subscriptions(subscriptions)
+    dags = {}
     for subscription in parsed:
         with DAG(
             subscription.alias,
@@ -53,7 +60,7 @@ def build_proxy_dags(
             max_active_runs=max(_SHARED_ACTIVE_RUNS // len(parsed), _LEAST_ACTIVE_RUNS),
             default_args={"owner": owner},
         ) as dag:
-            EmptyOperator(task_id=task_id)
+            _add_completion_task(subscription, task_id)
         if dag.start_date:
             dag.description = f"{dag.description}{START_DATE_LABEL}{dag.start_date.isoformat()}"
         dags[subscription.alias] = dag
@@ -66,8 +73,9 @@ def build_relay_dags(
     conn_id: str,
     target_conn_id: str,
     subscriptions: Iterable[SubscriptionLike],
-    origin: str = "airflow",
-    schedule: Any = "*/5 * * * *",
+    origin: str | type = "airflow",
+    schedule: Any = _NOT_GIVEN,
+    watch: bool | None = None,
     owner: str = "dagrun-proxy",
     tags: Iterable[str] = (),
     completion_task_id: str = "done",
@@ -83,7 +91,9 @@ def build_relay_dags(
         target_conn_id: An HTTP connection to this cluster's API.
         subscriptions: Job ids, or mappings with the fields of `Subscription`.
         origin: The kind of source.
-        schedule: How often to collect.
+        schedule: How often a collector run starts. By default, every five minutes.
+        watch: Whether to watch the source between collections, so that consumers are released in seconds. By
+            default it is watched, unless you give a `schedule` or a `pool`, or the source is a SQL table.
         owner: The owner of the DAGs.
         tags: Tags for all of them.
         completion_task_id: The task that consumers wait for.
@@ -92,9 +102,14 @@ def build_relay_dags(
     Returns:
         The DAGs by id, the collector's first.
     """
-    parsed, tags = parse_subscriptions(subscriptions), _tags(tags)
+    parsed = parse_subscriptions(subscriptions)
+    tags = _tags(tags)
     if any(subscription.alias == dag_id for subscription in parsed):
         raise ValueError(f"{dag_id!r} is both the collector's dag_id and an alias")
+    if watch is None:
+        # A schedule or a pool of one's own limits the load on the source, which watching would undo.
+        is_limited = schedule is not _NOT_GIVEN or collector_args.get("pool") is not None
+        watch = not is_limited and getattr(origin_class(parse_origin(origin)), "watched_by_default", False)
     defaults: dict[str, Any] = {
         "task_id": "collect",
         "retries": 2,
@@ -104,7 +119,7 @@ def build_relay_dags(
     with DAG(
         dag_id,
         description=f"Collects runs from {conn_id} for the proxy DAGs.",
-        schedule=schedule,
+        schedule=_DEFAULT_SCHEDULE if schedule is _NOT_GIVEN else schedule,
         start_date=datetime(2025, 1, 1, tzinfo=UTC),
         catchup=False,
         max_active_runs=1,
@@ -118,11 +133,21 @@ def build_relay_dags(
             target_conn_id=target_conn_id,
             origin=origin,
             subscriptions=parsed,
+            watch=watch,
             **defaults | collector_args,
         )
     proxies = build_proxy_dags(parsed, owner=owner, tags=tags, completion_task_id=completion_task_id)
     return {dag_id: collector, **proxies}
 
 
+def _add_completion_task(subscription: Subscription, task_id: str) -> None:
+    if subscription.asset:
+        AnnounceReleaseOperator(task_id=task_id, asset=subscription.asset, alias=subscription.alias)
+    else:
+        EmptyOperator(task_id=task_id)  # the scheduler completes it without a worker
+
+
 def _tags(tags: Iterable[str] | None) -> list[str]:
-    return [values.text(tag, "each tag") for tag in ([tags] if isinstance(tags, str) else tags or ())]
+    if isinstance(tags, str):
+        tags = [tags]
+    return [values.text(tag, "each tag") for tag in tags or ()]

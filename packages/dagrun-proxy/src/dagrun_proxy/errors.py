@@ -8,7 +8,25 @@ from airflow.exceptions import AirflowException, AirflowNotFoundException  # typ
 
 from dagrun_proxy.models import Problem
 
-__all__ = ["AirflowApiError", "AirflowException", "AirflowNotFoundException", "CollectionError", "describe"]
+try:
+    from airflow.sdk.exceptions import AirflowFailException, TaskDeferralError, TaskDeferralTimeout
+except ImportError:  # Airflow 3.1
+    from airflow.exceptions import (  # type: ignore[no-redef]
+        AirflowFailException,
+        TaskDeferralError,
+        TaskDeferralTimeout,
+    )
+
+__all__ = [
+    "AirflowApiError",
+    "AirflowException",
+    "AirflowNotFoundException",
+    "CollectionError",
+    "FinalCollectionError",
+    "TaskDeferralError",
+    "TaskDeferralTimeout",
+    "describe",
+]
 
 
 class AirflowApiError(AirflowException):
@@ -25,6 +43,10 @@ class CollectionError(AirflowException):
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.problems = problems
         super().__init__("\n".join(["Not everything could be delivered:", *describe(problems)]))
+
+
+class FinalCollectionError(CollectionError, AirflowFailException):
+    """The problems outlasted a watch. The task is not retried, since that would hold up the next run's watch."""
 
 
 def describe(problems: Iterable[Problem]) -> list[str]:

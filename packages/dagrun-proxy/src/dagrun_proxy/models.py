@@ -130,6 +130,11 @@ class Subscription:
     align: "Schedule | None" = None
     asset: str | None = None
 
+    @property
+    def newest_run_decides(self) -> bool:
+        """Whether a partition's state is that of its newest run, and not the best of all its runs."""
+        return self.partition_by == "run_after"
+
     def partition_of(self, run: ExternalRunEvent) -> datetime | None:
         """Return the logical date of the proxy run that stands for `run`. `None` if the run has no such date."""
         date = self._date_of(run)

@@ -41,7 +41,7 @@ def expected_run_id(alias, date):
 def releases(proxy):
     """Whether a sensor on this run passes now, or will with nothing more than a scheduler's work."""
     [task] = proxy.tasks
-    return task.state == "success" or (proxy.state not in FINISHED and proxy.run_after.year < 2100)
+    return task.state == "success" or (proxy.state not in FINISHED and proxy.run_after.year < 2038)
 
 
 class Histories(RuleBasedStateMachine):
@@ -51,16 +51,17 @@ class Histories(RuleBasedStateMachine):
         version=st.sampled_from(["v2", "v1"]),
         page_size=st.sampled_from([1000, 2, 1]),
         seed=picks,
+        resync_days=st.sampled_from([0, 7]),
         past=st.lists(st.tuples(days, verdicts), max_size=4),
     )
-    def begin(self, version, page_size, seed, past):
+    def begin(self, version, page_size, seed, past, resync_days):
         self.world = World(version, seed).__enter__()
         self.source, self.target = self.world.source, self.world.target
         self.source.add_dag("orders", {"load": [0, 1]})
         self.target.add_dag("real_dag", {"work": [-1]})
         for alias in ALIASES:
             self.target.add_dag(alias, {"done": [-1]}, ["dagrun-proxy"])
-        self.operator = collector(*SUBSCRIPTIONS, page_size=page_size)
+        self.operator = collector(*SUBSCRIPTIONS, page_size=page_size, resync_days=resync_days)
         self.world.on_write = self.check_write
         self.running = []
         self.began = self.world.now
@@ -275,7 +276,7 @@ class Histories(RuleBasedStateMachine):
         met = self.target.runs[alias].get(run_id)
         if alias == "real_dag" or (met and met in self.foreign.values()):
             self.faults.append(f"someone else's run is touched: {request.method} {request.url.path}")
-        if request.method == "POST":
+        if request.method == "POST" and not met:
             body = json.loads(request.content)
             date = next(date for date in DAYS if date.isoformat() == body["logical_date"])
             if body["conf"]["synthetic"] and (alias != "synthetic" or date in self.occupied):

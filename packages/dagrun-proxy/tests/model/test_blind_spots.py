@@ -1,71 +1,11 @@
 """Histories in which a partition could be lost, or wrongly released, while every collection succeeds."""
 
-import io
-import json
-import sqlite3
-from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
+from model.scenes import TICK, finish, record, released, status, table_collector, tick
 from model.shorthand import DAY, collector, day, follow, synthesize
-from model.world import Collection, World, task_context
-
-from dagrun_proxy.cli.collectors import Collector
-from dagrun_proxy.cli.status import status as status_command
-
-TICK = timedelta(minutes=5)
-
-
-@pytest.fixture
-def world():
-    with World() as world:
-        world.source.add_dag("orders", {"load": [-1]})
-        world.target.add_dag("a", {"done": [-1]}, ["dagrun-proxy"])
-        yield world
-
-
-@pytest.fixture
-def table(tmp_path, monkeypatch):
-    monkeypatch.setenv("AIRFLOW_CONN_HISTORY", json.dumps({"conn_type": "sqlite", "host": str(tmp_path / "db")}))
-    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as database:
-        database.execute("CREATE TABLE log (job text COLLATE NOCASE, day text, done, state text)")
-        yield database
-
-
-def record(table, number, done, state="OK", job="orders"):
-    done = done.isoformat() if isinstance(done, datetime) else done
-    table.execute("INSERT INTO log VALUES (?, ?, ?, ?)", (job, day(number).isoformat(), done, state))
-
-
-def table_collector(**offset):
-    state = {"name": "state", "success_values": "OK", "failure_values": "BAD"}
-    columns = {"job_id": "job", "logical_date": "day", "offset": {"name": "done", **offset}, "state": state}
-    subscription = follow(origin_options={"table": "log", "columns": columns})
-    return collector(subscription, origin="sqlalchemy", conn_id="history")
-
-
-def finish(world, date, state, interval=None, dag_id="orders"):
-    run = world.source.create(dag_id, str(date), date, interval or (date, date + DAY))
-    for row in (*run.tasks, run):
-        world.source.set_state(row, state)
-
-
-def tick(world, operator, times=1):
-    """Run scheduled collections, and return the last one's error."""
-    for _ in range(times):
-        world.now += TICK
-        collection = Collection(operator, task_context(world.now - TICK, world.now)).advance()
-    return collection.error
-
-
-def released(world):
-    return sorted(run.logical_date.day for run in world.target.runs["a"].values())
-
-
-def status(world, operator):
-    output = io.StringIO()
-    status_command([Collector("relay", "c", operator.settings)], world.now - 7 * DAY, output, as_json=False)
-    return output.getvalue()
+from model.world import Collection, task_context
 
 
 @pytest.mark.parametrize("done", ["2026-10-25 02:30:00", "2026-10-25"], ids=["a repeated hour", "a bare date"])

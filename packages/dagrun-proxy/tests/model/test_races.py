@@ -5,9 +5,10 @@ from model.histories import DAYS, Histories
 
 
 @pytest.fixture
-def history():
+def history(request):
+    """Without a resync unless asked, since that would repair, and so hide, a fault in following the changes."""
     history = Histories()
-    history.begin("v2", page_size=2, seed=0, past=[(DAYS[0], "success")])
+    history.begin("v2", page_size=2, seed=0, past=[(DAYS[0], "success")], resync_days=getattr(request, "param", 0))
     yield history
     history.close()
 
@@ -53,8 +54,9 @@ def test_marks_that_cannot_be_read_are_not_taken_for_missing(history, requests):
     history.clean_collection_converges()
 
 
-@pytest.mark.parametrize("lookups", range(1, 5))
-def test_nor_are_marks_whose_lookups_fail_while_others_succeed(history, lookups):
+@pytest.mark.parametrize("history", [7], indirect=True)
+@pytest.mark.parametrize("lookups", range(1, 9))
+def test_marks_that_the_server_itself_reports_as_missing_leave_no_hole(history, lookups):
     history.world.failing_lookups = lookups
     history.collections_are_skipped_and_resume_in_an_outage(DAYS[1], "success", "variables", requests=0)
     history.clean_collection_converges()

@@ -27,10 +27,10 @@ CLOCK_READERS = [
 ]
 
 
-def task_context(start=None, end=None, run_type="scheduled"):
+def task_context(start=None, end=None, run_type="scheduled", task_id="collect"):
     """What Airflow gives a collector task, which is what makes it keep marks."""
     bounds = {"data_interval_start": start, "data_interval_end": end} if end else {}
-    instance = SimpleNamespace(dag_id="relay", task_id="collect", map_index=-1)
+    instance = SimpleNamespace(dag_id="relay", task_id=task_id, map_index=-1)
     return {"dag_run": SimpleNamespace(run_type=run_type), "ti": instance, **bounds}
 
 
@@ -69,7 +69,7 @@ class World(ExitStack):
 
     Attributes:
         outages: How many of the next requests each of `source`, `target` and `variables` refuses.
-        failing_lookups: How many of the next lookups of marks fail, while other Variables can be read.
+        failing_lookups: How many of the next lookups the API server itself reports as a missing Variable.
         lost_answers: How many of the next writes succeed without an answer.
         on_write: Is told of every write that reaches the target, just before it does.
     """
@@ -94,12 +94,15 @@ class World(ExitStack):
             def now(cls, zone):
                 return world.now
 
+            fromisoformat = datetime.fromisoformat
+
         seams = {
             "httpx.HTTPTransport.handle_request": lambda transport, request: self._handle(request),
             "dagrun_proxy.hooks.airflow_api.Retry": lambda: Retry(sleep=lambda seconds: None),
             "dagrun_proxy.engine.collection.sleep": lambda seconds: None,
             "dagrun_proxy.engine.write.writer.ThreadPoolExecutor": lambda size: _Writers(size, self._dice),
-            "dagrun_proxy.engine.marks.Variable": SimpleNamespace(get=self._get_variable, set=self._set_variable),
+            "dagrun_proxy.engine.variables.Variable": SimpleNamespace(get=self._get_variable, set=self._set_variable),
+            "dagrun_proxy.engine.variables._ask_supervisor": self._ask_for_variable,
             **{f"{name}.datetime": Clock for name in CLOCK_READERS},
         }
         for name, replacement in seams.items():
@@ -140,13 +143,20 @@ class World(ExitStack):
         return response
 
     def _get_variable(self, key, default=None):
-        # Airflow reports a lookup that failed as a Variable that is missing.
-        value = default if self._is_down("variables") else self.variables.get(key, default)
-        if self.failing_lookups and not key.endswith("_probe"):
-            self.failing_lookups -= 1
-            value = default
+        # `Variable.get` reports a lookup that failed as a Variable that is missing.
+        try:
+            return self._ask_for_variable(key) or default
+        except ConnectionError:
+            return default
+
+    def _ask_for_variable(self, key):
         pause()
-        return value
+        if self._is_down("variables"):
+            raise ConnectionError("the Variable could not be read")
+        if self.failing_lookups:
+            self.failing_lookups -= 1
+            return None
+        return self.variables.get(key)
 
     def _set_variable(self, key, value, description=None):
         if self._is_down("variables"):

@@ -37,7 +37,7 @@ def _run(args: argparse.Namespace, output: TextIO) -> int:
     try:
         collectors = find_collectors(args.file, args.alias)
         if args.command == "status":
-            return status(collectors, args.since, output, as_json=args.json)
+            return status(collectors, args.since, output, as_json=args.json, strict=args.strict)
         return sync(collectors, args.since, args.until, output, dry_run=args.dry_run)
     except UsageError as error:
         print(f"dagrun-proxy: {error}")

@@ -35,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--alias", action="extend", nargs="+", default=[], help="only these aliases")
     status.add_argument("--since", type=_moment, default="7d", help=f"{_TIME_HELP} (default: 7d)")
     status.add_argument("--json", action="store_true", help="print JSON instead of a grid")
+    status.add_argument("--strict", action="store_true", help="exit 1 on warnings too, such as a failed upstream run")
     status.set_defaults(until=None)
     sync.add_argument("--since", type=_moment, required=True, help=f"the first completion time: {_TIME_HELP}")
     sync.add_argument("--until", type=_moment, help="the completion time to stop before (default: none)")

@@ -4,14 +4,18 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from airflow.models.connection import Connection
+from airflow.models.variable import Variable
 
+from dagrun_proxy.engine.marks import Marks, parse_marks
 from dagrun_proxy.engine.settings import Settings
+from dagrun_proxy.engine.variables import CollectorTask
 from dagrun_proxy.errors import AirflowNotFoundException
 from dagrun_proxy.operators.proxy import DAGRunProxyOperator
+from dagrun_proxy.status.notes import Notes, parse_notes
 
 try:
     from airflow.dag_processing.dagbag import DagBag
@@ -27,9 +31,12 @@ class UsageError(Exception):
 
 @dataclass(frozen=True)
 class Collector:
-    dag_id: str
-    task_id: str
+    """A collector task, with the marks and notes that it has stored."""
+
+    task: CollectorTask
     settings: Settings
+    marks: Marks = field(default_factory=dict)
+    notes: Notes | None = None
 
     @property
     def aliases(self) -> list[str]:
@@ -45,7 +52,7 @@ def find_collectors(file: Path, aliases: Sequence[str]) -> list[Collector]:
     for collector in collectors:
         _export_connection(collector.settings.conn_id)
         _export_connection(collector.settings.target_conn_id)
-    return sorted(collectors, key=lambda collector: (collector.dag_id, collector.task_id))
+    return sorted(map(_with_stored_state, collectors), key=lambda collector: collector.task.name)
 
 
 def _load(file: Path) -> list[Collector]:
@@ -60,7 +67,8 @@ def _load(file: Path) -> list[Collector]:
     for dag in dags:
         for task in dag.tasks:
             if isinstance(task, DAGRunProxyOperator):
-                collectors.append(Collector(dag.dag_id, task.task_id, task.settings))
+                named = CollectorTask(dag.dag_id, task.task_id)
+                collectors.append(Collector(named, replace(task.settings, collector=named.name)))
     if not collectors:
         raise UsageError(f"{file} defines no DAGRunProxyOperator")
     return collectors
@@ -76,6 +84,15 @@ def _cut_down(collectors: Sequence[Collector], wanted: set[str], file: Path) -> 
         if chosen:
             kept.append(replace(collector, settings=replace(collector.settings, subscriptions=chosen)))
     return kept
+
+
+def _with_stored_state(collector: Collector) -> Collector:
+    task = collector.task
+    try:
+        marks = parse_marks(Variable.get_variable_from_secrets(task.marks_key), task.marks_key)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return replace(collector, marks=marks, notes=parse_notes(Variable.get_variable_from_secrets(task.notes_key)))
 
 
 def _export_connection(conn_id: str) -> None:

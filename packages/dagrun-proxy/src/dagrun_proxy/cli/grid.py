@@ -19,6 +19,8 @@ _STYLES = {
     Status.RUNNING: "yellow",
     Status.FAILED: "bold red",
     Status.PENDING: "blue",
+    Status.PAUSED: "bold magenta",
+    Status.UNREACHABLE: "bold magenta",
     Status.STUCK: "bold magenta",
     Status.ABSENT: "dim",
 }

@@ -11,7 +11,7 @@ from dagrun_proxy.models import Problem
 
 
 def print_heading(console: Console, collector: Collector) -> None:
-    name = f"{collector.dag_id}.{collector.task_id}"
+    name = f"{collector.task.dag_id}.{collector.task.task_id}"
     route = f"  {collector.settings.conn_id} → {collector.settings.target_conn_id}"
     console.print(Text.assemble((name, "bold underline"), (route, "dim")))
 

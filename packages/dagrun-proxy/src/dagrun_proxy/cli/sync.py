@@ -9,6 +9,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from dagrun_proxy.cli.collectors import Collector
 from dagrun_proxy.cli.printing import print_heading, print_problems
+from dagrun_proxy.engine.assignment import Assignment
 from dagrun_proxy.engine.collection import collect, preview
 from dagrun_proxy.engine.report import Report
 from dagrun_proxy.engine.sides import connect
@@ -30,7 +31,7 @@ def sync(
 
 
 def _load(collector: Collector, window: ObservationWindow, dry_run: bool) -> Report:
-    windows = dict.fromkeys(collector.aliases, window)
+    assignment = Assignment.for_window(window, collector.settings, collector.marks)
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True), transient=True)
     task = bar.add_task("Reading", total=None)
 
@@ -39,8 +40,8 @@ def _load(collector: Collector, window: ObservationWindow, dry_run: bool) -> Rep
 
     with connect(collector.settings) as sides, bar:
         if dry_run:
-            return preview(sides, windows)
-        return collect(sides, windows, show_progress)
+            return preview(sides, assignment)
+        return collect(sides, assignment, show_progress)
 
 
 def _print_report(console: Console, report: Report, dry_run: bool) -> None:

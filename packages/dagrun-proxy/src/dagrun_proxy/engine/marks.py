@@ -1,51 +1,91 @@
-"""The Variable in which a collector task keeps each alias's mark."""
+"""What a collector task remembers about each alias, and the form in which people see and edit it."""
 
 import hashlib
 import json
 from collections.abc import Mapping
-from datetime import datetime
-
-from airflow.sdk import Variable
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
 
 from dagrun_proxy._values import parse_time
-from dagrun_proxy.errors import AirflowException
+from dagrun_proxy.engine.settings import Settings
+from dagrun_proxy.models import Subscription
 
-_PROBE = "dagrun_marks_probe"
-_LOOKUPS = 5
+DISTRUST_TIME = timedelta(hours=1)
+"""Two files with one DAG id take turns being that DAG, so a DAG seen without our tag is refused for this long."""
+
 _EXAMPLE = '{"marks": [{"alias": "orders", "mark": "2026-01-31T00:00:00Z"}]}'
+_OPTIONAL_TIMES = ("checked", "resynced", "announce_from", "untagged")
 
 
-class Marks:
-    """No id appears in the Variable's key, and no alias as a JSON key.
+@dataclass(frozen=True)
+class Entry:
+    """One alias's entry.
 
-    Airflow takes any key that contains a word such as "proxy" or "token" for a secret's, and would hide the marks.
+    Attributes:
+        mark: The time up to which the alias is fully delivered.
+        settings: A digest of the subscription, to notice an edit.
+        checked: When its job and its proxy were last found in order.
+        resynced: When its recent past was last compared. `None` until the first time under these settings.
+        announce_from: When its `asset` was first seen.
+        untagged: When its DAG was last seen without our tag.
     """
 
-    def __init__(self, dag_id: str, task_id: str, map_index: int | None = None) -> None:
-        self._task = f"{dag_id}:{task_id}" + ("" if map_index in (None, -1) else f":{map_index}")
-        self.key = f"dagrun_marks_{hashlib.sha256(self._task.encode()).hexdigest()[:16]}"
+    mark: datetime
+    settings: str | None = None
+    checked: datetime | None = None
+    resynced: datetime | None = None
+    announce_from: datetime | None = None
+    untagged: datetime | None = None
 
-    def load(self) -> dict[str, datetime]:
-        stored = self._look_up()
-        try:
-            entries = json.loads(stored)["marks"] if stored else []
-            return {entry["alias"].strip(): parse_time(entry["mark"]) for entry in entries}
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise ValueError(
-                f"the Variable {self.key!r} must look like {_EXAMPLE} ({error!r}). "
-                "Correct it, or delete it to start afresh"
-            ) from None
+    def following(self, subscription: Subscription, settings: Settings, first_seen: datetime) -> "Entry":
+        """Return this entry as it stands under the subscription's present settings."""
+        digest = _digest(subscription, settings)
+        announce_from = (self.announce_from or first_seen) if subscription.asset else None
+        if digest == self.settings:
+            return replace(self, announce_from=announce_from)
+        return Entry(self.mark, digest, announce_from=announce_from, untagged=self.untagged)
 
-    def save(self, marks: Mapping[str, datetime]) -> None:
-        entries = [{"alias": alias, "mark": mark.isoformat()} for alias, mark in sorted(marks.items())]
-        Variable.set(self.key, json.dumps({"marks": entries}), f"dagrun-proxy marks of {self._task}")
 
-    def _look_up(self) -> str | None:
-        """Airflow reports a failed lookup as a missing Variable, and starting afresh would leave a hole."""
-        for _ in range(_LOOKUPS):
-            if stored := Variable.get(self.key, default=None):
-                return str(stored)
-            Variable.set(_PROBE, "ok", "dagrun-proxy reads this back to tell a missing Variable from a failed lookup")
-            if not Variable.get(_PROBE, default=None):
-                raise AirflowException(f"Variables cannot be read just now, so the marks in {self.key!r} are unknown")
-        return None
+Marks = Mapping[str, Entry]
+
+
+def distrusted_aliases(marks: Marks, now: datetime) -> set[str]:
+    return {alias for alias, entry in marks.items() if entry.untagged and now - entry.untagged < DISTRUST_TIME}
+
+
+def announcement_starts(marks: Marks) -> dict[str, datetime]:
+    return {alias: entry.announce_from for alias, entry in marks.items() if entry.announce_from}
+
+
+def parse_marks(text: str | None, key: str) -> dict[str, Entry]:
+    """Read the value of the Variable `key`."""
+    if not text:
+        return {}
+    try:
+        return {stored["alias"].strip(): _parse_entry(stored) for stored in json.loads(text)["marks"]}
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"the Variable {key!r} must look like {_EXAMPLE} ({error!r}). Correct it, or delete it to start afresh"
+        ) from None
+
+
+def format_marks(marks: Marks) -> str:
+    """No alias is a JSON key, because Airflow's UI hides what stands under a key such as "proxy" or "token"."""
+    entries = []
+    for alias, entry in sorted(marks.items()):
+        known = {name: value for name, value in vars(entry).items() if value is not None}
+        entries.append({"alias": alias, **known})
+    return json.dumps({"marks": entries}, default=datetime.isoformat)
+
+
+def _parse_entry(stored: Mapping[str, Any]) -> Entry:
+    times = {name: parse_time(stored[name]) for name in _OPTIONAL_TIMES if stored.get(name)}
+    return Entry(parse_time(stored["mark"]), stored.get("settings"), **times)
+
+
+def _digest(subscription: Subscription, settings: Settings) -> str:
+    """Cover every setting that can change what the target should hold."""
+    collector = (settings.conn_id, settings.target_conn_id, settings.origin_name, settings.withdraw, settings.resync)
+    text = repr((collector, replace(subscription, metadata={}, asset=None)))
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

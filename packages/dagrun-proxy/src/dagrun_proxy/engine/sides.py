@@ -1,10 +1,11 @@
 """A collector's two sides, and how a plan is made from them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 
-from dagrun_proxy.engine.plan.drafts import draft
-from dagrun_proxy.engine.plan.planner import refuse_before_start
+from dagrun_proxy.engine.assignment import Assignment
+from dagrun_proxy.engine.plan.drafts import Draft, draft
 from dagrun_proxy.engine.plan.steps import Plan, SourceRuns
 from dagrun_proxy.engine.settings import Settings
 from dagrun_proxy.engine.source import SourceReader
@@ -18,7 +19,6 @@ from dagrun_proxy.origins.base import RunOrigin
 from dagrun_proxy.origins.registry import origin_class
 
 _TARGET_ERRORS = (AirflowApiError, ListingError)
-_OWN_SOURCE = "this proxy is its own source. Point conn_id at the cluster that runs the real DAG."
 
 
 class Sides:
@@ -30,46 +30,54 @@ class Sides:
         self.source = SourceReader(settings, origin)
         self.target = TargetReader(settings, hook)
 
-    def proxies(self, aliases: Collection[str]) -> ProxyDags:
+    def proxies(self, aliases: Collection[str], distrusted: Container[str]) -> ProxyDags:
         """Find out which of these aliases may be written to."""
+        if not aliases:
+            return ProxyDags()
         try:
-            found = find_proxies(self.hook, aliases)
+            found = find_proxies(self.hook, aliases, distrusted)
         except _TARGET_ERRORS as error:
             return ProxyDags(problems=_blame_target(aliases, error))
 
         usable = {}
-        problems = self.source.check(aliases) + found.problems
+        problems = list(found.problems)
         for alias, dag in found.usable.items():
-            if self.source.is_own_source(alias, self.hook.base_url, dag.last_parsed_time):
-                problems.append(Problem("source", alias, _OWN_SOURCE))
+            if refusal := self.source.refuse_own_source(alias, self.hook.base_url, dag.last_parsed_time):
+                problems += refusal
             else:
                 usable[alias] = dag
-        return ProxyDags(usable, problems)
+        return ProxyDags(usable, problems, found.untagged)
 
-    def plan(self, observed: Mapping[str, SourceRuns], proxies: ProxyDags, survey: Span | None = None) -> Plan:
+    def plan(self, observed: Mapping[str, SourceRuns], assignment: Assignment, survey: Span | None = None) -> Plan:
         """Plan for the observed partitions and their gaps. With `survey`, for all that lie in it as well."""
         try:
+            if assignment.repairs_anywhere:
+                observed = _with_partitions(observed, self.target.damaged(observed))
             held = self.target.read(observed, survey)
         except _TARGET_ERRORS as error:
             return Plan([], _blame_target(observed, error))
 
+        withdraw = self.settings.withdraw and self.source.can_reread
         drafts = {}
-        doubts = []
         for alias, runs in observed.items():
             subscription = self.settings.by_alias[alias]
-            drafts[alias] = draft(subscription, runs, held[alias], withdraw=self.settings.withdraw, survey=survey)
-            doubts += drafts[alias].doubts
-        reread = self.source.reread({alias: each.source for alias, each in drafts.items()}, doubts)
+            drafts[alias] = draft(
+                subscription, runs, held[alias], withdraw=withdraw, synthesise=assignment.synthesises, survey=survey
+            )
+        return self._confirm(drafts)
 
+    def _confirm(self, drafts: Mapping[str, Draft]) -> Plan:
+        """Read the drafts' doubts at the source, and plan on what it shows."""
+        doubts = [doubt for each in drafts.values() for doubt in each.doubts]
+        reread = self.source.reread({alias: each.source for alias, each in drafts.items()}, doubts)
+        unread = reread.failed_aliases
         steps = []
         problems = list(reread.problems)
-        unread = reread.failed_aliases
         for alias, each in drafts.items():
             plan = each.unconfirmed() if alias in unread else each.confirmed_by(reread.runs[alias])
             steps += plan.steps
             problems += plan.problems
-        allowed = refuse_before_start(steps, proxies.start_dates)
-        return Plan(allowed.steps, problems + allowed.problems)
+        return Plan(steps, problems)
 
 
 @contextmanager
@@ -80,6 +88,15 @@ def connect(settings: Settings) -> Iterator[Sides]:
             stack.callback(origin.close)
         hook = stack.enter_context(AirflowApiHook(settings.target_conn_id))
         yield Sides(settings, origin, hook)
+
+
+def _with_partitions(observed: Mapping[str, SourceRuns], more: Mapping[str, set[datetime]]) -> dict[str, SourceRuns]:
+    """Add partitions of which no source run has been read."""
+    extended = dict(observed)
+    for alias, partitions in more.items():
+        unread: SourceRuns = {partition: [] for partition in partitions}
+        extended[alias] = {**unread, **observed[alias]}
+    return extended
 
 
 def _blame_target(aliases: Iterable[str], error: Exception) -> list[Problem]:

@@ -25,12 +25,15 @@ from dagrun_proxy.origins.base import (
     ChecksSubscriptions,
     MayReadTheTarget,
     OriginContractError,
+    ReportsPausedJobs,
     ReportsUnsuccessfulRuns,
     RunOrigin,
 )
 from dagrun_proxy.origins.checks import check_run, read_pages
 
 log = logging.getLogger(__name__)
+
+_OWN_SOURCE = "this proxy is its own source. Point conn_id at the cluster that runs the real DAG."
 
 _Answer = Iterable[ExternalRunEvent | Problem]
 
@@ -55,8 +58,13 @@ class Reading:
     def failed_aliases(self) -> set[str]:
         return {problem.alias for problem in self.problems}
 
+    @property
+    def unread_aliases(self) -> set[str]:
+        """The aliases of which nothing at all could be read."""
+        return self.failed_aliases - self.runs.keys()
+
     def runs_of(self, aliases: Iterable[str]) -> dict[str, SourceRuns]:
-        return {alias: self.runs.get(alias, {}) for alias in aliases}
+        return {alias: self.runs.get(alias, {}) for alias in sorted(aliases)}
 
 
 class SourceReader:
@@ -64,6 +72,10 @@ class SourceReader:
         self._subscriptions = settings.by_alias
         self._page_size = settings.page_size
         self._origin = origin
+
+    @property
+    def can_reread(self) -> bool:
+        return isinstance(self._origin, ReportsUnsuccessfulRuns)
 
     def read(self, windows: Mapping[str, ObservationWindow]) -> Reading:
         """Read each alias's window. Aliases with the same window share their queries."""
@@ -118,10 +130,23 @@ class SourceReader:
         subscriptions = [self._subscriptions[alias] for alias in aliases]
         return self._ask(aliases, partial(self._origin.check_subscriptions, subscriptions)).problems
 
-    def is_own_source(self, alias: str, target_url: str, proxy_parsed_at: str | None) -> bool:
-        if not isinstance(self._origin, MayReadTheTarget):
-            return False
-        return self._origin.is_own_source(self._subscriptions[alias], target_url, proxy_parsed_at)
+    def paused_aliases(self) -> set[str]:
+        """Return the aliases whose job is paused, if the origin can tell."""
+        if not isinstance(self._origin, ReportsPausedJobs):
+            return set()
+        jobs = self._origin.paused_jobs(list(self._subscriptions.values()))
+        return {alias for alias, subscription in self._subscriptions.items() if subscription.origin_job_id in jobs}
+
+    def refuse_own_source(self, alias: str, target_url: str, proxy_parsed_at: str | None) -> list[Problem]:
+        """Return a problem if the alias reads the very DAG that it writes to, or if that cannot be told."""
+        origin = self._origin
+
+        def ask() -> _Answer:
+            subscription = self._subscriptions[alias]
+            if isinstance(origin, MayReadTheTarget) and origin.is_own_source(subscription, target_url, proxy_parsed_at):
+                yield Problem("source", alias, _OWN_SOURCE)
+
+        return self._ask([alias], ask).problems
 
     def _fetch_changes(self, request: FetchRunsRequest) -> _Answer:
         if isinstance(self._origin, ReportsUnsuccessfulRuns):

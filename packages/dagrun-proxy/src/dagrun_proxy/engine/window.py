@@ -1,6 +1,6 @@
 """What one collection covers, and where it leaves each alias's mark. Pure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from dagrun_proxy.models import ObservationWindow
@@ -28,12 +28,21 @@ class Coverage:
     lookback: timedelta
     began: datetime
 
+    @classmethod
+    def since_the_marks(cls, now: datetime) -> "Coverage":
+        """Return the coverage of a later round of a watch."""
+        return cls(now - SETTLING_TIME, None, timedelta(0), now)
+
+    def up_to_now(self) -> "Coverage":
+        """Return the coverage of a watch's first round. It takes in all that a glance at the source can show."""
+        return replace(self, start=min(self.start, self.began - SETTLING_TIME), end=None)
+
     def window(self, mark: datetime | None) -> ObservationWindow:
         start = self.start if mark is None else min(self.start, mark)
         return ObservationWindow(start - self.lookback, self.end)
 
     def first_mark(self) -> datetime:
-        """Return the mark of a new alias. Saved before reading, so a failed first collection leaves no hole."""
+        """Return the mark of a new alias."""
         return min(self.start, self.began)
 
     def next_mark(self, read_from: datetime, saved: datetime) -> datetime:

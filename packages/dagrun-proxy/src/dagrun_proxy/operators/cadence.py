@@ -1,12 +1,9 @@
-"""How often the collector's own DAG runs."""
+"""When the collector's own DAG runs."""
 
 from datetime import datetime, timedelta
-from itertools import product
 from typing import Any
 
-import pendulum
-from croniter import croniter  # type: ignore[import-untyped,unused-ignore]
-
+from dagrun_proxy._schedule import Schedule
 from dagrun_proxy.models import utc
 
 
@@ -14,26 +11,36 @@ def period_before(moment: datetime, timetable: object) -> timedelta | None:
     """Return the length of a cron or timedelta schedule's latest period. `None` for any other schedule."""
     if delta := _setting(timetable, "delta"):
         return moment - utc(moment - delta)
-    if expression := _setting(timetable, "expression"):
-        return _cron_period_before(moment, expression, _setting(timetable, "timezone"))
-    periods = [period_before(moment, part) for part in _setting(timetable, "timetables") or ()]
+    if cron := _cron_of(timetable):
+        last, _ = cron.interval_around(moment)
+        before, _ = cron.interval_around(last - timedelta.resolution)
+        return last - before
+    periods = [period_before(moment, part) for part in _parts_of(timetable)]
     return max(filter(None, periods), default=None)
 
 
+def next_run_after(moment: datetime, timetable: object) -> datetime | None:
+    """Return when a cron or timedelta schedule is next due. `None` for any other schedule."""
+    if delta := _setting(timetable, "delta"):
+        return utc(moment + delta)
+    if cron := _cron_of(timetable):
+        _, following = cron.interval_around(moment)
+        return following
+    moments = [next_run_after(moment, part) for part in _parts_of(timetable)]
+    return min(filter(None, moments), default=None)
+
+
+def _cron_of(timetable: object) -> Schedule | None:
+    expression = _setting(timetable, "expression")
+    if not expression:
+        return None
+    return Schedule(expression, _setting(timetable, "timezone"))
+
+
+def _parts_of(timetable: object) -> list[object]:
+    return list(_setting(timetable, "timetables") or ())
+
+
 def _setting(timetable: object, name: str) -> Any:
-    # Timetables offer no public way to look back, and before Airflow 3.2 no public settings either.
+    # In a task a timetable cannot compute dates, and before Airflow 3.2 its settings are private.
     return getattr(timetable, name, None) or getattr(timetable, f"_{name}", None)
-
-
-def _cron_period_before(moment: datetime, expression: str, timezone: Any) -> timedelta:
-    just_after = pendulum.instance(moment + timedelta(seconds=1)).in_timezone(timezone)
-    # By the wall clock, because croniter before 6.1 is an hour out after a change of the clocks.
-    firings = croniter(expression, datetime.combine(just_after.date(), just_after.time()))
-    last = firings.get_prev(datetime).replace(tzinfo=just_after.tzinfo)
-    before = firings.get_prev(datetime).replace(tzinfo=just_after.tzinfo)
-    # Near such a change a wall-clock time has two meanings. The longest period leaves no hole.
-    return max(end - start for start, end in product(_meanings(before), _meanings(last)))
-
-
-def _meanings(local: datetime) -> list[datetime]:
-    return [utc(local.replace(fold=0)), utc(local.replace(fold=1))]

@@ -1,41 +1,54 @@
 """The collector task."""
 
+import logging
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from airflow.sdk import BaseOperator
 
 from dagrun_proxy import _values as values
+from dagrun_proxy.engine.assignment import Assignment
 from dagrun_proxy.engine.collection import collect
-from dagrun_proxy.engine.marks import Marks
-from dagrun_proxy.engine.report import Report
 from dagrun_proxy.engine.settings import DEFAULT_PAGE_SIZE, Settings
-from dagrun_proxy.engine.sides import connect
+from dagrun_proxy.engine.sides import Sides, connect
 from dagrun_proxy.engine.subscriptions import SubscriptionLike, parse_subscriptions
+from dagrun_proxy.engine.tracker import load_marks
+from dagrun_proxy.engine.variables import CollectorTask
 from dagrun_proxy.engine.window import Coverage
-from dagrun_proxy.errors import CollectionError
-from dagrun_proxy.models import utc
-from dagrun_proxy.operators.cadence import period_before
-from dagrun_proxy.origins.registry import canonical_name
+from dagrun_proxy.errors import CollectionError, FinalCollectionError, TaskDeferralError, TaskDeferralTimeout
+from dagrun_proxy.operators.run_info import Kind, RunInfo, last_success, read_run_info
+from dagrun_proxy.operators.shift import Shift, log_report
+from dagrun_proxy.operators.tally import Tally
+from dagrun_proxy.operators.watching import TIMEOUT_MARGIN, deferral_end, watch_end
+from dagrun_proxy.origins.registry import origin_class, parse_origin
+from dagrun_proxy.triggers.source import SourceChangedTrigger
+
+log = logging.getLogger(__name__)
 
 
 class DAGRunProxyOperator(BaseOperator):
     """Read a source's run history in bulk, and keep one proxy DAG run for each successful partition.
 
     It delivers all that it can, then fails once if problems remain. It returns the counts `observed`,
-    `unique`, `created`, `already_exists`, `synthetic_created`, `replaced`, `withdrawn`, `mirrored` and
-    `skipped`.
+    `unique`, `created`, `already_exists`, `synthetic_created`, `replaced`, `withdrawn`, `mirrored`,
+    `repaired`, `skipped` and `resynced`.
 
     Args:
         conn_id: The source's connection.
         target_conn_id: An HTTP connection to the API of the cluster that holds the proxies.
-        origin: `airflow`, `sqlalchemy`, `awesome_execution`, or the name of an installed plugin.
+        origin: `airflow`, `dagster`, `prefect`, `sqlalchemy`, `awesome_execution`, the name of an installed
+            plugin, an origin's class, or its import path.
         subscriptions: Job ids, or mappings with the fields of `Subscription`.
         lookback_seconds: How much further back each collection reads, for a source that records runs late.
         page_size: Rows asked for in one request.
         bounded_by_data_interval_end: `False` leaves the window open-ended, for a one-time history load.
         withdraw: `False` keeps a proxy run even when its source is cleared or failed later.
+        resync_days: How many days before now are compared hourly, to repair what was missed. 0 turns that off.
+        watch: Until the next run is due, defer to a trigger that resumes this task when something is new.
+        watch_seconds: How often that trigger asks the source.
         **kwargs: The arguments of every operator.
 
     Raises:
@@ -49,74 +62,117 @@ class DAGRunProxyOperator(BaseOperator):
         *,
         conn_id: str,
         target_conn_id: str,
-        origin: str,
+        origin: str | type,
         subscriptions: Iterable[SubscriptionLike],
         lookback_seconds: int = 0,
         page_size: int = DEFAULT_PAGE_SIZE,
         bounded_by_data_interval_end: bool = True,
         withdraw: bool = True,
+        resync_days: int = 7,
+        watch: bool = False,
+        watch_seconds: int = 2,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.settings = Settings(
             conn_id=values.text(conn_id, "conn_id"),
             target_conn_id=values.text(target_conn_id, "target_conn_id"),
-            origin=canonical_name(values.text(origin, "origin")),
+            origin=parse_origin(origin),
             subscriptions=parse_subscriptions(subscriptions),
             lookback=timedelta(seconds=values.whole_number(lookback_seconds, "lookback_seconds", 0)),
             page_size=values.whole_number(page_size, "page_size", 1),
             bounded=values.flag(bounded_by_data_interval_end, "bounded_by_data_interval_end"),
             withdraw=values.flag(withdraw, "withdraw"),
+            resync=timedelta(days=values.whole_number(resync_days, "resync_days", 0, most=3660)),
         )
+        self.settings.check_origin_serves()
+        self.watch = values.flag(watch, "watch")
+        self.watch_seconds = values.whole_number(watch_seconds, "watch_seconds", 1, most=3600)
+        if self.watch and not getattr(origin_class(self.settings.origin), "can_be_watched", False):
+            raise ValueError(f"watch=True cannot work: the origin {self.settings.origin_name!r} cannot be watched")
 
     def execute(self, context: Mapping[str, Any]) -> dict[str, int]:
-        coverage = self._coverage(context)
-        aliases = [subscription.alias for subscription in self.settings.subscriptions]
-        if store := self._marks(context):
-            self.log.info("Marks are in the Variable %s", store.key)
-            marks = store.load()
-            if any(alias not in marks for alias in aliases):
-                marks = dict.fromkeys(aliases, coverage.first_mark()) | marks
-                store.save(marks)
-            report = self._collect(coverage, {alias: marks[alias] for alias in aliases})
-            saved = marks | store.load()
-            delivered = set(aliases) - {problem.alias for problem in report.problems}
-            store.save(saved | {alias: coverage.next_mark(marks[alias], saved[alias]) for alias in delivered})
-        else:
-            report = self._collect(coverage, dict.fromkeys(aliases))
+        run = self._run_info(context)
+        with connect(self._settings_for(run)) as sides:
+            if run.task is None or run.kind is Kind.BACKFILL:
+                return self._collect_interval(sides, run)
+
+            log.info("Marks are in the Variable %s", run.task.marks_key)
+            watch_until = watch_end(run, sides.hook) if self.watch else None
+            coverage = run.coverage.up_to_now() if watch_until else run.coverage
+            tally = Tally()
+            shift = Shift(sides, run.task, tally, partial(last_success, context), self._watch_every(watch_until))
+            shift.work(coverage, may_resync=run.kind is Kind.CURRENT)
+
+        nothing_works = {problem.alias for problem in tally.problems} >= self.settings.by_alias.keys()
+        if watch_until and not nothing_works:
+            self._watch_on(shift, tally, watch_until)
+        if tally.all_problems:
+            raise CollectionError(tally.all_problems)
+        return tally.counts
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
+        try:
+            return super().resume_execution(next_method, next_kwargs, context)
+        except (TaskDeferralError, TaskDeferralTimeout) as error:
+            log.warning("The watch has ended early (%s), so this is the run's last collection", error)
+            return self.collect_news(context, Tally().to_json(), watch_until=None)
+
+    def collect_news(
+        self, context: Mapping[str, Any], tally: str, watch_until: str | None, event: str = ""
+    ) -> dict[str, int]:
+        """Carry out one more round of a watch. Airflow calls this when the trigger has fired."""
+        log.info("Resumed: %s", event)
+        run = self._run_info(context)
+        assert run.task is not None  # only a real task can defer
+        so_far = Tally.from_json(tally)
+        now = datetime.now(UTC)
+        until = datetime.fromisoformat(watch_until) if watch_until else now
+        goes_on = until if until > now else None
+
+        with connect(self._settings_for(run)) as sides:
+            shift = Shift(sides, run.task, so_far, partial(last_success, context), self._watch_every(goes_on))
+            # The next run is about to start, and a resync here would delay its watch.
+            shift.work(Coverage.since_the_marks(now), may_resync=goes_on is not None)
+        if goes_on:
+            self._watch_on(shift, so_far, goes_on)
+        if so_far.all_problems:
+            raise FinalCollectionError(so_far.all_problems)
+        return so_far.counts
+
+    def _collect_interval(self, sides: Sides, run: RunInfo) -> dict[str, int]:
+        """Read exactly the run's own interval, and move no mark."""
+        marks = load_marks(run.task) if run.task else {}
+        report = collect(sides, Assignment.for_window(run.coverage.window(None), sides.settings, marks))
+        log_report(report)
         if report.problems:
             raise CollectionError(report.problems)
-        return report.counts
+        return {**report.counts, "resynced": 0}
 
-    def _collect(self, coverage: Coverage, marks: Mapping[str, datetime | None]) -> Report:
-        windows = {alias: coverage.window(mark) for alias, mark in marks.items()}
-        start = min(window.start for window in windows.values())
-        self.log.info("Reading runs completed from %s to %s", start, coverage.end or "now")
-        with connect(self.settings) as sides:
-            report = collect(sides, windows)
-        for run in report.reading.dateless:
-            self.log.warning(
-                "%s: skipped source run %r, which has no logical date", run.subscription_alias, run.source_run_id
-            )
-        for alias in report.proxies.paused:
-            self.log.warning("%s: the proxy is paused, so its runs release nobody until it is unpaused", alias)
-        self.log.info("Counts: %s", report.counts)
-        return report
+    def _watch_on(self, shift: Shift, tally: Tally, watch_until: datetime) -> None:
+        """Defer, unless the watch is over."""
+        now = datetime.now(UTC)
+        if now >= watch_until:
+            return
+        resume_at = deferral_end(now, watch_until, after_a_problem=bool(tally.problems))
+        self.defer(
+            trigger=SourceChangedTrigger.of(self.settings, shift.known, resume_at, self.watch_seconds),
+            method_name=self.collect_news.__name__,
+            kwargs={"tally": tally.to_json(), "watch_until": watch_until.isoformat()},
+            timeout=resume_at - now + TIMEOUT_MARGIN,
+        )
 
-    def _coverage(self, context: Mapping[str, Any]) -> Coverage:
-        began, lookback = datetime.now(UTC), self.settings.lookback
-        bounds = context.get("data_interval_start"), context.get("data_interval_end")
-        if any(bound and not bound.tzinfo for bound in bounds):
-            raise ValueError("data_interval_start and data_interval_end must have a time zone")
-        end = utc(bounds[1] or began)
-        start = utc(bounds[0] or end)
-        if start >= end:
-            period = period_before(end, getattr(self.get_dag(), "timetable", None))
-            start = end - (period or timedelta(days=0 if lookback else 1))
-        return Coverage(start, end if self.settings.bounded else None, lookback, began)
+    def _watch_every(self, watch_until: datetime | None) -> timedelta | None:
+        return timedelta(seconds=self.watch_seconds) if watch_until else None
 
-    def _marks(self, context: Mapping[str, Any]) -> Marks | None:
-        run, instance = context.get("dag_run"), context.get("ti")
-        if run is None or instance is None or run.run_type == "backfill":
-            return None
-        return Marks(instance.dag_id, instance.task_id, instance.map_index)
+    def _run_info(self, context: Mapping[str, Any]) -> RunInfo:
+        return read_run_info(context, getattr(self.get_dag(), "timetable", None), self.settings)
+
+    def _settings_for(self, run: RunInfo) -> Settings:
+        """Add the collector's name. An index of a mapped task has none, since it may serve another source next."""
+        task = run.task
+        if task is None and self.get_dag():
+            task = CollectorTask(self.dag_id, self.task_id)
+        if task is None or task.is_mapped:
+            return self.settings
+        return replace(self.settings, collector=task.name)

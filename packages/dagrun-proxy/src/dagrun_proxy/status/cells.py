@@ -13,8 +13,16 @@ class Status(StrEnum):
     RUNNING = "running"
     FAILED = "failed"
     PENDING = "pending"
+    PAUSED = "paused"
+    UNREACHABLE = "unreachable"
     STUCK = "stuck"
     ABSENT = "absent"
+
+
+class Attention(StrEnum):
+    NONE = "none"
+    WARNING = "warning"  # worth knowing, but nothing is wrong on this side
+    NEEDED = "needed"  # it stays as it is until a person acts
 
 
 class Key(NamedTuple):
@@ -31,6 +39,8 @@ LEGEND = {
     Status.RUNNING: Key("…", "upstream unfinished"),
     Status.FAILED: Key("✗", "upstream failed"),
     Status.PENDING: Key("→", "on its way"),
+    Status.PAUSED: Key("p", "upstream paused"),
+    Status.UNREACHABLE: Key("?", "no collection will reach it"),
     Status.STUCK: Key("!", "needs attention"),
     Status.ABSENT: Key("·", "no upstream run"),
 }
@@ -45,6 +55,7 @@ class Cell:
     status: Status
     reason: str
     url: str | None
+    attention: Attention = Attention.NONE
 
     @property
     def is_released(self) -> bool:

@@ -1,63 +1,113 @@
 """Explain a planned step to someone who wonders why a sensor waits."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from dagrun_proxy.engine.plan.steps import Action, ProxyRun, ProxyState, Step
 from dagrun_proxy.models import ExternalRunEvent, RunState
-from dagrun_proxy.status.cells import Cell, Status
-
-_Verdict = tuple[Status, str]
+from dagrun_proxy.status.cells import Attention, Cell, Status
 
 
-def explain(step: Step, *, paused: bool) -> Cell:
-    status, reason = _verdict(step, paused)
+@dataclass(frozen=True)
+class Circumstances:
+    """What bears on a partition beyond its runs.
+
+    Attributes:
+        will_be_collected: Whether a collection, or a resync, is going to read this partition.
+        obstacle: What is known to keep the collector from writing to this alias.
+    """
+
+    proxy_is_paused: bool = False
+    upstream_is_paused: bool = False
+    will_be_collected: bool = True
+    obstacle: str | None = None
+
+
+class _Verdict(NamedTuple):
+    status: Status
+    reason: str
+    attention: Attention = Attention.NONE
+
+
+def explain(step: Step, circumstances: Circumstances) -> Cell:
+    verdict = _of_a_write(step, circumstances) if step.action.writes else _as_it_stands(step, circumstances)
     url = None
     if step.run and step.action is not Action.SYNTHESISE:
         url = step.run.url
-    return Cell(step.alias, step.partition, status, reason, url)
+    return Cell(step.alias, step.partition, verdict.status, verdict.reason, url, verdict.attention)
 
 
-def _verdict(step: Step, paused: bool) -> _Verdict:
-    run, proxy = step.run, step.proxy
+def _of_a_write(step: Step, circumstances: Circumstances) -> _Verdict:
+    """Explain a partition at which the target is not yet as it should be."""
+    is_released = step.proxy is not None and step.proxy.releases
+    if not is_released and not step.action.releases:
+        return _as_it_stands(step, circumstances)  # mirrored or not, it is upstream that sensors wait for
+
+    state = _state_before(step)
+    if not circumstances.will_be_collected:
+        advice = "it is older than any collection reads: run `dagrun-proxy sync`"
+        return _Verdict(Status.UNREACHABLE, f"{state}, and {advice}", Attention.NEEDED)
+    if circumstances.obstacle:
+        return _Verdict(Status.STUCK, f"{state}, and {circumstances.obstacle}", Attention.NEEDED)
     if step.action is Action.SYNTHESISE:
-        return Status.PENDING, "no upstream run; a collection will synthesise one"
-    if run and step.action in (Action.CREATE, Action.REPLACE):
-        return Status.PENDING, f"succeeded upstream at {run.observed_at:%b %d %H:%M}, not collected yet"
+        return _Verdict(Status.PENDING, f"{state}; a collection will synthesise one")
+    if step.action.releases:
+        return _Verdict(Status.PENDING, f"{state}, not collected yet")
+    remedy = "repairs" if step.action is Action.REPAIR else "withdraws"
+    return _Verdict(Status.STUCK, f"{state}; the next collection {remedy} it", Attention.WARNING)
+
+
+def _state_before(step: Step) -> str:
+    if step.action is Action.SYNTHESISE:
+        return "no upstream run"
+    if step.action is Action.REPAIR:
+        return "the proxy run's task is skipped"
+    if step.run is None:
+        return "still released, but its upstream run belongs elsewhere or no longer counts"
+    if step.action.releases:
+        return f"succeeded upstream at {step.run.observed_at:%b %d %H:%M}"
+    return f"still released, but {_upstream(step.run)}"
+
+
+def _as_it_stands(step: Step, circumstances: Circumstances) -> _Verdict:
+    run, proxy = step.run, step.proxy
     if proxy and proxy.state is ProxyState.FOREIGN_FAILED:
-        return Status.STUCK, f"{_upstream(run)}; the failed run {proxy.run_id} holds this date: clear or delete it"
+        reason = f"{_upstream(run)}; the failed run {proxy.run_id} holds this date: clear or delete it"
+        return _Verdict(Status.STUCK, reason, Attention.NEEDED)
     if proxy and proxy.releases:
-        return _delivered(step, proxy, paused)
-    return _undelivered(run, proxy)
-
-
-def _delivered(step: Step, proxy: ProxyRun, paused: bool) -> _Verdict:
-    if step.action.writes:
-        return Status.STUCK, f"still released, but {_upstream(step.run)}; the next collection withdraws it"
-    if proxy.run_state in ("queued", "running"):
-        return _not_finished(step.partition, paused)
-    if proxy.state is ProxyState.FOREIGN:
-        return Status.MANUAL, f"released by the run {proxy.run_id}"
-    if proxy.synthetic:
-        return Status.SYNTHETIC, _upstream(step.run)
-    return Status.RELEASED, _upstream(step.run)
-
-
-def _not_finished(partition: datetime, paused: bool) -> _Verdict:
-    if paused:
-        return Status.STUCK, "delivered, but the proxy DAG is paused: unpause it"
-    if partition > datetime.now(UTC):
-        return Status.PENDING, "delivered, and held until its date"
-    return Status.PENDING, "delivered; the scheduler has yet to complete the proxy run"
-
-
-def _undelivered(run: ExternalRunEvent | None, proxy: ProxyRun | None) -> _Verdict:
-    if run and run.state == RunState.FAILED:
-        return Status.FAILED, _upstream(run)
+        return _delivered(step, proxy, circumstances)
     if run:
-        return Status.RUNNING, _upstream(run)
+        return _waiting_for(run, circumstances)
     if proxy:
-        return Status.STUCK, f"{_upstream(run)}, and the proxy run failed"
-    return Status.ABSENT, _upstream(run)
+        return _Verdict(Status.STUCK, f"{_upstream(run)}, and the proxy run failed", Attention.NEEDED)
+    return _Verdict(Status.ABSENT, _upstream(run))
+
+
+def _delivered(step: Step, proxy: ProxyRun, circumstances: Circumstances) -> _Verdict:
+    if proxy.run_state in ("queued", "running"):
+        return _not_finished(step.partition, circumstances)
+    if proxy.state is ProxyState.FOREIGN:
+        return _Verdict(Status.MANUAL, f"released by the run {proxy.run_id}")
+    if proxy.synthetic:
+        return _Verdict(Status.SYNTHETIC, _upstream(step.run))
+    return _Verdict(Status.RELEASED, _upstream(step.run))
+
+
+def _not_finished(partition: datetime, circumstances: Circumstances) -> _Verdict:
+    if circumstances.proxy_is_paused:
+        return _Verdict(Status.STUCK, "delivered, but the proxy DAG is paused: unpause it", Attention.NEEDED)
+    if partition > datetime.now(UTC):
+        return _Verdict(Status.PENDING, "delivered, and held until its date")
+    return _Verdict(Status.PENDING, "delivered; the scheduler has yet to complete the proxy run")
+
+
+def _waiting_for(run: ExternalRunEvent, circumstances: Circumstances) -> _Verdict:
+    if run.state == RunState.FAILED:
+        return _Verdict(Status.FAILED, _upstream(run), Attention.WARNING)
+    if circumstances.upstream_is_paused:
+        return _Verdict(Status.PAUSED, f"{_upstream(run)}, and upstream is paused: unpause it", Attention.NEEDED)
+    return _Verdict(Status.RUNNING, _upstream(run))
 
 
 def _upstream(run: ExternalRunEvent | None) -> str:

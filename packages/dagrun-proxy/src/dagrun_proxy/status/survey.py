@@ -1,46 +1,110 @@
 """Read both sides, and give the status of each of a collector's partitions."""
 
+import logging
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
+from dagrun_proxy.engine.assignment import Assignment
 from dagrun_proxy.engine.collection import preview
+from dagrun_proxy.engine.marks import Marks
+from dagrun_proxy.engine.plan.steps import Step
+from dagrun_proxy.engine.report import Report
 from dagrun_proxy.engine.settings import Settings
-from dagrun_proxy.engine.sides import connect
+from dagrun_proxy.engine.sides import Sides, connect
+from dagrun_proxy.engine.variables import CollectorTask
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.hooks.dags import find_dags
 from dagrun_proxy.models import END_OF_TIME, ObservationWindow, Problem
-from dagrun_proxy.status.cells import Cell
-from dagrun_proxy.status.reasons import explain
+from dagrun_proxy.status.cells import Attention, Cell
+from dagrun_proxy.status.notes import Notes
+from dagrun_proxy.status.reasons import Circumstances, explain
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Survey:
+    """`problems` need a person, and `warnings` may."""
+
     cells: list[Cell]
     problems: list[Problem]
+    warnings: list[Problem]
+
+    @property
+    def attention(self) -> Attention:
+        of_cells = {cell.attention for cell in self.cells}
+        if self.problems or Attention.NEEDED in of_cells:
+            return Attention.NEEDED
+        if self.warnings or Attention.WARNING in of_cells:
+            return Attention.WARNING
+        return Attention.NONE
 
 
-def survey(settings: Settings, collector_dag_id: str, since: datetime) -> Survey:
+def survey(settings: Settings, task: CollectorTask, marks: Marks, notes: Notes | None, since: datetime) -> Survey:
     """Cover the partitions that are dated, or that changed upstream, from `since` on."""
-    windows = dict.fromkeys(settings.by_alias, ObservationWindow(since, None))
+    assignment = Assignment.for_window(ObservationWindow(since, None), settings, marks)
     with connect(settings) as sides:
-        report = preview(sides, windows, survey=(since, END_OF_TIME))
-        collector_is_paused = bool(report.steps) and _is_paused(sides.hook, collector_dag_id)
+        report = preview(sides, assignment, survey=(since, END_OF_TIME))
+        unreachable = _beyond_reach(sides, marks, report.steps)
+        paused_upstream = _paused_upstream(sides, report)
+        collector_is_paused = bool(report.proxies.usable) and _is_paused(sides.hook, task.dag_id)
 
-    paused = report.proxies.paused
-    problems = list(report.problems)
-    for alias in paused:
+    stored_problems = _not_seen_now(notes, report)
+    obstacles = {problem.alias: "the last collection had a problem with this alias" for problem in stored_problems}
+    problems = report.problems + stored_problems
+    paused_proxies = set(report.proxies.paused)
+    for alias in sorted(paused_proxies):
         problems.append(Problem("target", alias, "the proxy DAG is paused, so its runs release nobody."))
     if collector_is_paused:
-        problems.append(Problem("target", collector_dag_id, "the collector DAG is paused."))
+        problems.append(Problem("target", task.dag_id, "the collector DAG is paused."))
+        obstacles = dict.fromkeys(settings.by_alias, "the collector is paused")
 
-    unread = report.reading.failed_aliases
     cells = []
-    for step in report.steps:
-        # Where the source could not be read, "there is no upstream run" would be a guess.
-        if step.run or step.alias not in unread:
-            cells.append(explain(step, paused=step.alias in paused))
-    return Survey(cells, problems)
+    for step in _informed(report):
+        circumstances = Circumstances(
+            proxy_is_paused=step.alias in paused_proxies,
+            upstream_is_paused=step.alias in paused_upstream,
+            will_be_collected=step.key not in unreachable,
+            obstacle=obstacles.get(step.alias),
+        )
+        cells.append(explain(step, circumstances))
+
+    only_dateless, warnings = _dateless_runs(report)
+    warnings += [Problem("source", alias, "upstream is paused, so no run starts.") for alias in sorted(paused_upstream)]
+    return Survey(cells, problems + only_dateless, warnings)
+
+
+def _informed(report: Report) -> list[Step]:
+    """Where the source could not be read, "there is no upstream run" would be a guess."""
+    unread = report.reading.failed_aliases
+    return [step for step in report.steps if step.run or step.alias not in unread]
+
+
+def _beyond_reach(sides: Sides, marks: Marks, steps: Iterable[Step]) -> set[tuple[str, datetime]]:
+    """Return the due writes that no collection will make, by planning what the next resync would read."""
+    settings = sides.settings
+    due = [step for step in steps if step.action.writes]
+    now = datetime.now(UTC)
+    windows = {}
+    for alias in {step.alias for step in due}:
+        mark = marks[alias].mark if alias in marks else now
+        windows[alias] = ObservationWindow(min(mark - settings.lookback, now - settings.resync), None)
+    reached = preview(sides, Assignment(windows, trusted=windows.keys(), repairs_anywhere=True))
+    reached_keys = {step.key for step in reached.steps if step.action.writes}
+    return {step.key for step in due if step.key not in reached_keys and step.alias not in reached.failed_aliases}
+
+
+def _paused_upstream(sides: Sides, report: Report) -> set[str]:
+    if report.reading.unread_aliases == sides.settings.by_alias.keys():
+        return set()
+    try:
+        return sides.source.paused_aliases()
+    except Exception:  # a plugin may raise anything, and this only refines a reason
+        log.debug("The origin failed", exc_info=True)
+        return set()
 
 
 def _is_paused(hook: AirflowApiHook, dag_id: str) -> bool:
@@ -49,3 +113,27 @@ def _is_paused(hook: AirflowApiHook, dag_id: str) -> bool:
     except AirflowApiError:
         return False  # a target that is down has been reported already
     return dag is not None and bool(dag.is_paused)  # a collector need not live in its target
+
+
+def _not_seen_now(notes: Notes | None, report: Report) -> list[Problem]:
+    """Return the last collection's problems that a preview cannot meet, such as a refused write."""
+    if notes is None:
+        return []
+    when = f"the collection at {notes.collected_at:%b %d %H:%M} reported"
+    problems = []
+    for problem in notes.problems:
+        if problem.alias in report.aliases and problem.alias not in report.failed_aliases:
+            problems.append(Problem(problem.side, problem.alias, f"{when}: {problem.reason}"))
+    return problems
+
+
+def _dateless_runs(report: Report) -> tuple[list[Problem], list[Problem]]:
+    """Return a problem for each alias whose runs all lack a date, and a warning for each with some such runs."""
+    problems, warnings = [], []
+    for alias, count in Counter(run.subscription_alias for run in report.reading.dateless).items():
+        reason = f"{count:,} successful upstream run(s) have no date, so they release nothing."
+        if report.reading.runs.get(alias):
+            warnings.append(Problem("source", alias, reason))
+        else:
+            problems.append(Problem("source", alias, f"{reason} Follow this job with partition_by='run_after'."))
+    return problems, warnings

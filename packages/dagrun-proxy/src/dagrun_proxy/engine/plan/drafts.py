@@ -37,10 +37,16 @@ class Draft:
 
 
 def draft(
-    subscription: Subscription, source: SourceRuns, target: ProxyRuns, *, withdraw: bool, survey: Span | None = None
+    subscription: Subscription,
+    source: SourceRuns,
+    target: ProxyRuns,
+    *,
+    withdraw: bool,
+    synthesise: bool,
+    survey: Span | None = None,
 ) -> Draft:
     """Draft a plan for the partitions of `source` and their gaps. With `survey`, for all that lie in it as well."""
-    gaps = find_gaps(subscription, source, target)
+    gaps = find_gaps(subscription, source, target) if synthesise else []
     stretches = [PartitionRange(subscription, gap.baseline + TICK, gap.observed - TICK, gap.period) for gap in gaps]
     if survey:
         stretches.append(PartitionRange(subscription, *survey))
@@ -53,7 +59,8 @@ def draft(
     singles = []
     for step in plan(subscription, source, target, withdraw=withdraw).steps:
         if _needs_every_run(step) or step.partition in in_a_stretch:
-            singles.append(range_of(subscription, step.partition, source[step.partition], step.proxy))
+            known_runs = source.get(step.partition, [])
+            singles.append(range_of(subscription, step.partition, known_runs, step.proxy))
     return Draft(subscription, source, target, gaps, stretches + singles, withdraw)
 
 
@@ -73,4 +80,6 @@ def range_of(
 
 
 def _needs_every_run(step: Step) -> bool:
-    return step.action in (Action.REPLACE, Action.WITHDRAW, Action.MIRROR)
+    if step.action is Action.CREATE:
+        return step.subscription.newest_run_decides  # a newer run may have failed before the window
+    return step.action.writes

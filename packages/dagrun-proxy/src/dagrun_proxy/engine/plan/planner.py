@@ -1,13 +1,13 @@
 """Plan one alias: a step for each of its partitions."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 
 from dagrun_proxy._schedule import Schedule
-from dagrun_proxy.engine.plan.steps import Action, Gap, Plan, ProxyRuns, SourceRuns, Step, name_dates
+from dagrun_proxy.engine.plan.steps import Action, Gap, Plan, ProxyRuns, ProxyState, SourceRuns, Step
 from dagrun_proxy.engine.plan.synthesis import fill, schedule_of
 from dagrun_proxy.engine.plan.table import decide, deciding_run
 from dagrun_proxy.models import Problem, Subscription
@@ -34,6 +34,10 @@ def plan(
         if action is Action.BLOCKED:
             problems.append(_blocked(subscription, partition, target[partition].run_id))
 
+    if withdraw:
+        for partition in _displaced(source, target, steps):
+            steps[partition] = Step(subscription, partition, Action.WITHDRAW, None, target[partition])
+
     if schedule := schedule_of(subscription):
         # Any source run takes a partition, even one that run_types leaves out.
         taken = {partition for partition, runs in source.items() if runs} | target.keys()
@@ -42,25 +46,19 @@ def plan(
     return Plan([steps[partition] for partition in sorted(steps)], problems)
 
 
-def refuse_before_start(steps: Iterable[Step], start_dates: Mapping[str, datetime]) -> Plan:
-    """Turn the steps that would make a run before its proxy's `start_date` into problems."""
-    allowed = []
-    too_early = defaultdict(list)
-    for step in steps:
-        start_date = start_dates.get(step.alias)
-        if step.action.makes_a_run and start_date and step.partition < start_date:
-            too_early[step.alias].append(step.partition)
-        else:
-            allowed.append(step)
+def _displaced(source: SourceRuns, target: ProxyRuns, steps: Mapping[datetime, Step]) -> list[datetime]:
+    """Return the partitions whose source run still exists, but now belongs elsewhere or no longer counts."""
+    partition_made_from = {}
+    for partition, proxy in target.items():
+        is_decided = partition in steps and steps[partition].run is not None
+        if proxy.source_run_id and proxy.state is not ProxyState.FOREIGN and not is_decided:
+            partition_made_from[proxy.source_run_id, proxy.source_logical_date] = partition
 
-    problems = []
-    for alias, dates in too_early.items():
-        reason = (
-            f"{name_dates(dates)}: before the proxy's start_date, {start_dates[alias].isoformat()}, so the run "
-            "would have no task. Move start_date back, or leave it out."
-        )
-        problems.append(Problem("target", alias, reason))
-    return Plan(allowed, problems)
+    displaced = []
+    for run in chain.from_iterable(source.values()):
+        if made := partition_made_from.get((run.source_run_id, run.logical_date)):
+            displaced.append(made)
+    return displaced
 
 
 def _with_gaps_filled(

@@ -14,9 +14,14 @@ class ProxyState(StrEnum):
 
     GREEN = "green"  # ours, and successful or about to be
     FAILED = "failed"  # ours
-    HALF_MIRRORED = "half_mirrored"  # ours, left queued by a collection that died while mirroring a failure
+    HALF_MIRRORED = "half_mirrored"  # our mirrored failure that is not failed: it was cleared, or never finished
     FOREIGN = "foreign"  # triggered or released by hand, or made from another source
     FOREIGN_FAILED = "foreign_failed"
+    TASK_SKIPPED = "task_skipped"  # ours and successful, but someone marked the run, which skipped its task
+
+    @property
+    def is_our_release(self) -> bool:
+        return self in (ProxyState.GREEN, ProxyState.TASK_SKIPPED)
 
 
 class Action(StrEnum):
@@ -28,19 +33,27 @@ class Action(StrEnum):
     REPLACE = "replace"
     WITHDRAW = "withdraw"
     MIRROR = "mirror"
+    REPAIR = "repair"
 
     @property
     def writes(self) -> bool:
         return self not in (Action.WAIT, Action.KEEP, Action.BLOCKED)
 
     @property
+    def releases(self) -> bool:
+        return self in (Action.CREATE, Action.SYNTHESISE, Action.REPLACE)
+
+    @property
     def makes_a_run(self) -> bool:
-        return self in (Action.CREATE, Action.SYNTHESISE, Action.REPLACE, Action.MIRROR)
+        return self.releases or self is Action.MIRROR
 
 
 @dataclass(frozen=True, slots=True)
 class ProxyRun:
-    """A run of a proxy DAG. `run_state` is Airflow's word for its state."""
+    """A run of a proxy DAG.
+
+    `run_state` is Airflow's word for its state. `source_run_id` is set if it stands for a run of the followed job.
+    """
 
     run_id: str
     state: ProxyState
@@ -48,11 +61,12 @@ class ProxyRun:
     synthetic: bool = False
     source_logical_date: datetime | None = None
     interval: Span | None = None
+    source_run_id: str | None = None
 
     @property
     def releases(self) -> bool:
         """Whether consumers are released, or soon will be."""
-        return self.state in (ProxyState.GREEN, ProxyState.FOREIGN)
+        return self.state.is_our_release or self.state is ProxyState.FOREIGN
 
 
 SourceRuns = Mapping[datetime, Sequence[ExternalRunEvent]]
@@ -79,6 +93,7 @@ class Step:
         proxy: What the target holds.
         gap: The gap that this step helps to fill.
         interval: The data interval of a synthetic run.
+        announces: Whether the new run emits an event on the subscription's asset.
     """
 
     subscription: Subscription
@@ -88,6 +103,7 @@ class Step:
     proxy: ProxyRun | None
     gap: Gap | None = None
     interval: Span | None = None
+    announces: bool = False
 
     @property
     def alias(self) -> str:

@@ -1,8 +1,9 @@
 """Read as much of the target as a plan needs: the observed partitions and, for synthesis, their baselines."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import chain
 
 from dagrun_proxy._schedule import Schedule
 from dagrun_proxy.engine.plan.steps import ProxyRuns, SourceRuns
@@ -55,7 +56,7 @@ class TargetReader:
         wanted = {}
         searches = {}
         for alias, runs in source.items():
-            wanted[alias] = points(runs)
+            wanted[alias] = points(_possible_partitions(runs))
             if survey:
                 wanted[alias].append(survey)
             if search := _baseline_search(self._subscriptions[alias], runs):
@@ -68,6 +69,17 @@ class TargetReader:
             for alias, older in self._runs.read(further_back).items():
                 found[alias].update(older)
         return found
+
+    def damaged(self, aliases: Collection[str]) -> Mapping[str, set[datetime]]:
+        return self._runs.damaged(aliases)
+
+
+def _possible_partitions(source: SourceRuns) -> Iterator[datetime | None]:
+    """Yield these partitions, and those at which earlier settings may have delivered their runs."""
+    yield from source
+    for run in chain.from_iterable(source.values()):
+        yield from run.interval
+        yield from (run.logical_date, run.data_interval_start, run.data_interval_end, run.run_after)
 
 
 def _baseline_search(subscription: Subscription, source: SourceRuns) -> _BaselineSearch | None:

@@ -31,19 +31,32 @@ class RunEditor:
         self._hook = hook
         self._deadline = deadline
 
-    def apply(self, step: Step) -> None:
-        """Carry out one step. Wherever this is cut short, the next plan completes it."""
+    def apply(self, step: Step, hold_until: datetime | None = None) -> None:
+        """Carry out one step. Wherever this is cut short, the next plan completes it.
+
+        A new run is kept from the scheduler until `hold_until`.
+        """
         is_half_mirrored = step.proxy is not None and step.proxy.state is ProxyState.HALF_MIRRORED
-        if step.action is Action.MIRROR and is_half_mirrored:
+        if step.action is Action.REPAIR:
+            self._clear(step)
+        elif step.action is Action.MIRROR and is_half_mirrored:
             self._fail(step)
-            return
+        else:
+            self._replace(step, hold_until)
+
+    def _replace(self, step: Step, hold_until: datetime | None) -> None:
+        """Delete the run that is there, if any, and make the one that is due, if any."""
         if step.proxy:
             self._delete(step)
         if step.run and step.action.makes_a_run:
-            body = new_run_body(step, step.run, self._settings)
+            body = new_run_body(step, step.run, self._settings, hold_until)
             self._send("POST", f"{dag_path(step.alias)}/dagRuns", body, permissions.CREATE_RUNS, conflicts=[409])
         if step.action is Action.MIRROR:
             self._fail(step)
+
+    def _clear(self, step: Step) -> None:
+        """Have the scheduler run the task. Marking it instead would emit no asset event."""
+        self._send("POST", f"{run_path(step)}/clear", {"dry_run": False}, permissions.EDIT_RUNS, conflicts=[404, 409])
 
     def _delete(self, step: Step) -> None:
         try:
@@ -58,14 +71,15 @@ class RunEditor:
         tasks = self._send("GET", tasks_path, None, permissions.READ_TASKS, conflicts=[404], into=TaskInstancePage)
         for task in tasks.rows:
             if task.state != "failed":
-                path = f"{tasks_path}/{quote(task.task_id)}"
+                path = task_path(step, task.task_id)
                 self._send("PATCH", path, {"new_state": "failed"}, permissions.EDIT_TASKS, conflicts=[404, 409])
         self._send("PATCH", run_path(step), {"state": "failed"}, permissions.EDIT_RUNS, conflicts=[404])
 
     def _send(
         self, method: str, path: str, body: object, needs: Sequence[str], conflicts: Container[int], into: Any = Any
     ) -> Any:
-        self._check_deadline()
+        if self.is_too_late():
+            raise StalePlanError
         try:
             return self._hook.request(method, path, json=body, into=into, needs=needs)
         except AirflowApiError as error:
@@ -73,10 +87,13 @@ class RunEditor:
                 raise ConflictError(str(error)) from None
             raise
 
-    def _check_deadline(self) -> None:
-        if datetime.now(UTC) > self._deadline:
-            raise StalePlanError
+    def is_too_late(self) -> bool:
+        return datetime.now(UTC) > self._deadline
 
 
 def run_path(step: Step) -> str:
     return f"{dag_path(step.alias)}/dagRuns/{proxy_run_id(step.alias, step.partition)}"
+
+
+def task_path(step: Step, task_id: str) -> str:
+    return f"{run_path(step)}/taskInstances/{quote(task_id)}"

@@ -5,14 +5,13 @@ from typing import Any
 
 from dagrun_proxy.engine.plan.steps import Action, Step
 from dagrun_proxy.engine.settings import Settings
-from dagrun_proxy.engine.target.ownership import proxy_run_id
+from dagrun_proxy.engine.target.ownership import NEVER, proxy_run_id
 from dagrun_proxy.models import ExternalRunEvent, Span, utc
 
-NEVER = datetime(2999, 1, 1, tzinfo=UTC)
 _MAX_NOTE_CHARS = 1000
 
 
-def new_run_body(step: Step, run: ExternalRunEvent, settings: Settings) -> dict[str, Any]:
+def new_run_body(step: Step, run: ExternalRunEvent, settings: Settings, hold_until: datetime | None) -> dict[str, Any]:
     """Return the body of the request that creates a step's run. `run` is the step's source run."""
     body = {
         "dag_run_id": proxy_run_id(step.alias, step.partition),
@@ -23,7 +22,7 @@ def new_run_body(step: Step, run: ExternalRunEvent, settings: Settings) -> dict[
     if interval := _interval(step, run):
         body["data_interval_start"] = _iso(interval[0])
         body["data_interval_end"] = _iso(interval[1])
-    if held_until := _held_until(step):
+    if held_until := _held_until(step) or hold_until:
         body["run_after"] = _iso(held_until)
     return body
 
@@ -31,10 +30,11 @@ def new_run_body(step: Step, run: ExternalRunEvent, settings: Settings) -> dict[
 def _conf(step: Step, run: ExternalRunEvent, settings: Settings) -> dict[str, Any]:
     is_synthetic = step.action is Action.SYNTHESISE
     baseline = step.gap.baseline if step.gap and is_synthetic else None
-    return {
-        "origin": settings.origin,
+    conf = {
+        "origin": settings.origin_name,
         "alias": step.alias,
         "origin_job_id": run.origin_job_id,
+        "collector": settings.collector,
         "source_conn_id": settings.conn_id,
         "source_run_id": run.source_run_id,
         "source_logical_date": _iso(run.logical_date),
@@ -47,6 +47,9 @@ def _conf(step: Step, run: ExternalRunEvent, settings: Settings) -> dict[str, An
         "synthesis_baseline": _iso(baseline),
         "mirrored_failure": step.action is Action.MIRROR,
     }
+    if step.subscription.asset:
+        conf["announce"] = step.announces
+    return conf
 
 
 def _note(step: Step, run: ExternalRunEvent) -> str:

@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from dagrun_proxy.engine.plan.steps import Action, Step, name_dates
+from dagrun_proxy.engine.write.backlog import HOLD_TIME, Marker
 from dagrun_proxy.engine.write.editor import ConflictError, RunEditor, StalePlanError
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.models import Problem
@@ -17,6 +19,7 @@ log = logging.getLogger(__name__)
 WRITERS = 4
 """More connections than this only queue up in front of an API worker."""
 _MAX_UNANSWERED_WRITES = 2 * WRITERS
+_CHAINS_IN_A_BATCH = 100
 _NO_ANSWER = (None, 502, 503, 504)
 
 Progress = Callable[[int, int], None]
@@ -49,8 +52,9 @@ class _Attempt(NamedTuple):
 
 
 class Writer:
-    def __init__(self, editor: RunEditor, progress: Progress | None = None) -> None:
+    def __init__(self, editor: RunEditor, marker: Marker, progress: Progress | None = None) -> None:
         self._editor = editor
+        self._marker = marker
         self._progress = progress
         self._unanswered = 0
 
@@ -62,9 +66,13 @@ class Writer:
         attempts = []
         pool = ThreadPoolExecutor(WRITERS)
         try:
-            for attempt in pool.map(self._apply_in_order, chains):
-                attempts.append(attempt)
-                finished += len(attempt.done)
+            for start in range(0, len(chains), _CHAINS_IN_A_BATCH):
+                batch = list(pool.map(self._apply_in_order, chains[start : start + _CHAINS_IN_A_BATCH]))
+                done = [step for attempt in batch for step in attempt.done]
+                if not self._editor.is_too_late():
+                    self._marker.mark(done)
+                attempts += batch
+                finished += len(done)
                 if self._progress:
                     self._progress(finished, total)
         finally:
@@ -82,8 +90,9 @@ class Writer:
     def _apply(self, step: Step) -> None:
         if self._unanswered >= _MAX_UNANSWERED_WRITES:
             raise AirflowApiError("not tried, because the target has stopped answering")
+        hold_until = datetime.now(UTC) + HOLD_TIME if self._marker.will_mark(step) else None
         try:
-            self._editor.apply(step)
+            self._editor.apply(step, hold_until)
         except AirflowApiError as error:
             if error.status in _NO_ANSWER:
                 self._unanswered += 1
@@ -138,11 +147,17 @@ def _problems_of(failures: Iterable[_Attempt]) -> list[Problem]:
 
 
 def _log_step(step: Step) -> None:
-    """Log why, for every write but the ordinary creation of a run."""
-    if step.run is None or step.action is Action.CREATE:
-        return
+    if step.action is not Action.CREATE:
+        log.warning("%s: %s %s: %s", step.alias, step.action, step.partition.isoformat(), _why(step))
+
+
+def _why(step: Step) -> str:
     if step.action is Action.SYNTHESISE:
-        why = "the source has no run for it"
-    else:
-        why = f"source run {step.run.source_run_id!r} is {step.run.state}"
-    log.warning("%s: %s %s: %s", step.alias, step.action, step.partition.isoformat(), why)
+        return "the source has no run for it"
+    if step.action is Action.REPAIR:
+        return "its task was skipped, so sensors on the task would wait for ever"
+    if step.run:
+        return f"source run {step.run.source_run_id!r} is {step.run.state}"
+    if step.action is Action.WITHDRAW:
+        return "its source run now belongs to another partition, or no longer counts"
+    return "the mirrored failure was cleared"

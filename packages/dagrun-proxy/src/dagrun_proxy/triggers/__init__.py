@@ -1,0 +1,4 @@
+"""The trigger that watches a source between collections.
+
+It may import `engine`, `origins`, `hooks`, `models` and `errors`.
+"""
