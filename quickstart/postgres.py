@@ -64,9 +64,10 @@ class Postgres:
         self.stop()
         self.start()
 
-    def create_database(self, name: str) -> str:
-        """Create an empty database and return its URL."""
-        self._run("createdb", f"--host={self.host}", f"--port={self.port}", f"--username={self.username}", name)
+    def create_database(self, name: str, template: str = "template1") -> str:
+        """Create a database, empty unless a template is named, and return its URL."""
+        server = (f"--host={self.host}", f"--port={self.port}", f"--username={self.username}")
+        self._run("createdb", *server, f"--template={template}", name)
         return f"postgresql://{self.username}:{self.password}@{self.host}:{self.port}/{name}"
 
     def _run(self, program: str, *arguments: str) -> None:

@@ -54,6 +54,8 @@ def upload(files, schema_fields):
 def clear_empty_days(days, files, table=TABLE, account_id=None, clear_archive=True):
     """No load replaces a day that has lost all its records, so it must be cleared."""
     days_with_records = {file["date"] for file in files or []}
+    if not days_with_records:
+        return  # That is more likely a bad night at Cian than a month without a call.
     for day in set(days) - days_with_records:
         if CianHook(account_id=account_id).get_builder_reports(day):
             continue  # Not empty: a task that is marked successful by hand leaves no file either.

@@ -29,7 +29,10 @@ def load(files, ti=None):
     for file in files:
         clickhouse("INSERT INTO cian_calls FORMAT Parquet", Path(file["path"]).read_bytes())
     # Last, so that half a snapshot never counts. Empty days are listed too: that is what clears them.
-    days = [*files, *ti.xcom_pull(task_ids="collect", key="empty_days")]
+    # But a cabinet with no records at all is more likely a bad night at Cian, and keeps its last snapshot.
+    answered = {file["account_id"] for file in files}
+    empty_days = ti.xcom_pull(task_ids="collect", key="empty_days")
+    days = [day for day in [*files, *empty_days] if day["account_id"] in answered]
     rows = [{"account_id": day["account_id"], "date": day["date"], "snapshot_ts": snapshot_ts} for day in days]
     clickhouse("INSERT INTO cian_snapshots FORMAT JSONEachRow", json.dumps(rows))
 

@@ -16,12 +16,13 @@ ORDER BY account_id, kind
 """
 # --8<-- [end:rebilled]
 
-with thirty_day_dag("cian_postgres"):
+with thirty_day_dag("cian_postgres", allow_mass_change=False):
     load = CianToPostgresOperator(
         task_id="load",
         account_ids="all",
         lookback_days="{{ params.days }}",
         postgres_conn_id="warehouse",
         table="cian_calls",
+        allow_mass_change="{{ params.allow_mass_change }}",
     )
     load >> SQLExecuteQueryOperator(task_id="rebilled", conn_id="warehouse", sql=REBILLED_THIS_WEEK)

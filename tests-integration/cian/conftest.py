@@ -46,11 +46,17 @@ def run_at():
 
 
 @pytest.fixture
-def database(postgres, connect):
-    """An empty database behind the connection `warehouse`."""
+def database_template():
+    return "template1"
+
+
+@pytest.fixture
+def database(postgres, connect, database_template):
+    """A new database behind the connection `warehouse`."""
     import psycopg2
 
-    url = postgres.create_database(f"cian_{uuid4().hex}")
+    name = f"cian_{uuid4().hex}"
+    url = postgres.create_database(name, database_template)
     connect("warehouse", url.replace("postgresql://", "postgres://"))
     with closing(psycopg2.connect(url)) as connection:
         connection.autocommit = True
@@ -61,7 +67,35 @@ def database(postgres, connect):
                 cursor.execute(statement, params or None)
                 return cursor.fetchall() if cursor.description else None
 
-        yield SimpleNamespace(url=url, query=query, connection=connection)
+        yield SimpleNamespace(name=name, url=url, query=query, connection=connection)
+
+
+@pytest.fixture(params=["psycopg 3", pytest.param("psycopg 2", marks=pytest.mark.full)])
+def driver(request, monkeypatch):
+    """PostgresHook takes psycopg 3 where it is installed. Airflow 2 has only psycopg 2."""
+    import psycopg2.extras
+    from airflow.providers.postgres.hooks.postgres import PostgresHook
+
+    def connect_with_psycopg_2(hook):
+        conn = hook.get_connection(hook.postgres_conn_id)
+        cursors = {"dictcursor": psycopg2.extras.DictCursor, "namedtuplecursor": psycopg2.extras.NamedTupleCursor}
+        cursor = cursors.get(conn.extra_dejson.get("cursor"))
+        place = {"host": conn.host, "port": conn.port, "dbname": conn.schema}
+        return psycopg2.connect(**place, user=conn.login, password=conn.password, cursor_factory=cursor)
+
+    if request.param == "psycopg 2":
+        monkeypatch.setattr(PostgresHook, "get_conn", connect_with_psycopg_2)
+
+
+@pytest.fixture
+def load(cian, database, run_at, driver):
+    from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
+
+    def load(hours, days=("2026-03-01",), **options):
+        options = {"table": "calls", "account_ids": ["111"], "date_from": days[0], "date_to": days[-1], **options}
+        return CianToPostgresOperator(task_id="load", postgres_conn_id="warehouse", **options).execute(run_at(hours))
+
+    return load
 
 
 @pytest.fixture(scope="session")

@@ -113,4 +113,7 @@ if __name__ == "__main__":
     google = Google()
     google.install()
     for line in sys.stdin:
-        print(json.dumps(run(json.loads(line)) | {"bigquery": google.partitions}), file=answers)
+        request = json.loads(line)
+        if request["empty_bigquery"]:
+            google.partitions.clear()
+        print(json.dumps(run(request) | {"bigquery": google.partitions}), file=answers)

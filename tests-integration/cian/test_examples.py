@@ -43,10 +43,16 @@ def runner(request, airflow_python, tmp_path_factory):
 
     with (home / "runner.log").open("w") as log, subprocess.Popen(command, env=env, stderr=log, **pipes) as process:
 
-        def run(name, *, days=3, on="2026-03-04", returned=(), **options):
+        def run(name, *, days=3, on="2026-03-04", returned=(), conf=None, empty_bigquery=False, **options):
             connections = {name: value for name, value in os.environ.items() if name.startswith("AIRFLOW_CONN_")}
             at = f"{on}T07:{next(minutes):02}:00+03:00"
-            order = {"file": str(EXAMPLES / name), "conf": {"days": days}, "at": at, "returned": returned}
+            order = {
+                "file": str(EXAMPLES / name),
+                "conf": {"days": days, **(conf or {})},
+                "at": at,
+                "empty_bigquery": empty_bigquery,
+                "returned": returned,
+            }
             print(json.dumps(order | {"env": connections, "options": options}), file=process.stdin)
             answer = process.stdout.readline()
             assert answer, (home / "runner.log").read_text()[-3000:]
@@ -87,14 +93,16 @@ def test_bigquery_and_s3(runner, cian, connect, bucket, name):
     archived = 0
     for days in (DAYS[:2], DAYS[1:2], []):
         keep_only(cian, days)
-        run = runner.run(name, days=3)
+        run = runner.run(name, days=3, empty_bigquery=days == DAYS[:2])
         assert run.state == "success"
-        assert run.bigquery == {
-            f"{table}${day.replace('-', '')}": [record["id"] for record in cian.reports(cabinet, day)]
-            for cabinet, table in tables.items()
-            for day in days
-        }
-        archived = archived * ("multi" in name) + len(days) * len(tables)
+        if days:  # When every day is empty, nothing is cleared.
+            partitions = {
+                f"{table}${day.replace('-', '')}": [record["id"] for record in cian.reports(cabinet, day)]
+                for cabinet, table in tables.items()
+                for day in days
+            }
+            archived = archived + len(partitions) if "multi" in name else len(partitions)
+        assert run.bigquery == partitions
         assert [len(content.splitlines()) for content in bucket.contents().values()] == [8] * archived
         skipped = {task.rpartition(".")[2] for task, states in run.tasks.items() if "skipped" in states}
         assert skipped == (set() if days or "v2" in name else {"to_gcs", "to_bigquery", "to_s3"})
@@ -116,6 +124,11 @@ def test_postgres(runner, cian, database):
     run = runner.run("postgres_dag.py", on=on, returned=["rebilled"])
     [row] = run.returned["rebilled"]
     assert (row["__data__"] if isinstance(row, dict) else row) == ["222", "changed", 1, 250]
+
+    for back in (2, 3):
+        cian.set_reports("222", str(datetime.now(timezone.utc).date() - timedelta(days=back)), [])
+    assert runner.run("postgres_dag.py", on=on).state == "failed"
+    assert runner.run("postgres_dag.py", on=on, conf={"allow_mass_change": ["222"]}).state == "success"
 
 
 def test_excel(runner, cian):
@@ -154,6 +167,9 @@ def test_clickhouse_over_two_overlapping_runs(runner, cian, clickhouse, monkeypa
     cian.set_reports("111", DAYS[1], [call | {"billingPrice": 70.5}, call | {"id": "b"}])
     cian.set_reports("222", DAYS[1], [])
     assert runner.run("clickhouse_dag.py", days=2).state == "success"
+    with monkeypatch.context() as bad_night:
+        bad_night.setattr(cian, "_day", lambda cabinet, day: Answer.of({"reports": []}))
+        assert runner.run("clickhouse_dag.py", days=2).state == "success"
     # As when `load` is cleared after the files were cleaned up.
     [newest] = clickhouse("SELECT max(snapshot_ts) AS ts FROM cian_snapshots")
     monkeypatch.syspath_prepend(EXAMPLES)

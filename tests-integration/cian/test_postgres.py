@@ -9,60 +9,14 @@ from pathlib import Path
 import psycopg2
 import pytest
 from airflow.exceptions import AirflowException
+from cian.stored import CALL, DAY, HISTORY, MONTH, NOTHING, assert_the_log_adds_up, changes, in_cian, in_table, money
 
 from airflow_provider_cian._compat import AirflowFailException
 from airflow_provider_cian.api.pace import INTERVAL_SECONDS
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
 from airflow_provider_cian.schema import postgres_columns
-from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
 from quickstart.cian_sandbox import REPORTS, Answer
 from quickstart.processes import wait_until
-
-MONTH = [f"2026-03-{day:02}" for day in range(1, 31)]
-DAY = MONTH[0]
-NOTHING = {"stale_days": 0, "first_load": 0, "added": 0, "changed": 0, "vanished": 0}
-HISTORY = "calls, calls_ledger, calls_changes"
-CALL = {"id": 7, "date": f"{DAY}T10:00:00", "newbuildingId": 5001}
-
-
-@pytest.fixture
-def load(cian, database, run_at):
-    def load(hours, days=(DAY,), **options):
-        options = {"table": "calls", "account_ids": ["111"], "date_from": days[0], "date_to": days[-1], **options}
-        return CianToPostgresOperator(task_id="load", postgres_conn_id="warehouse", **options).execute(run_at(hours))
-
-    return load
-
-
-def money(price):
-    return None if price is None else Decimal(str(price))
-
-
-def in_cian(cian, days, cabinets=("111",)):
-    return Counter(
-        (cabinet, day, str(r["id"]), r["date"][:19], r.get("searcherPhone"), money(r.get("billingPrice")))
-        for cabinet in cabinets
-        for day in days
-        for r in cian.reports(cabinet, day)
-    )
-
-
-def in_table(database):
-    return Counter(
-        database.query("""
-            SELECT account_id, date::text, id, replace((datetime AT TIME ZONE 'Europe/Moscow')::text, ' ', 'T'),
-                searcher_phone, billing_price FROM calls""")
-    )
-
-
-def changes(database):
-    rows = "SELECT kind, account_id, date::text, id, old_price, new_price FROM calls_changes WHERE kind <> 'first_load'"
-    return Counter(database.query(rows))
-
-
-def assert_the_log_adds_up(database):
-    logged = "SELECT sum(coalesce(new_price, 0) - coalesce(old_price, 0)) FROM calls_changes"
-    assert database.query(logged) == database.query("SELECT sum(billing_price) FROM calls")
 
 
 def test_a_month_through_rebilling(cian, database, load, monkeypatch):
@@ -132,8 +86,7 @@ def test_an_older_snapshot_arriving_late_changes_nothing(cian, database, load):
 
 
 def test_two_loads_at_once(cian, database, load):
-    name = database.url.rpartition("/")[2]
-    database.query(f"ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'")
+    database.query(f"ALTER DATABASE {database.name} SET default_transaction_isolation = 'repeatable read'")
     for cian.revision in (0, 3):
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda hours: load(cian.revision + hours, MONTH), (0, 1)))
@@ -153,7 +106,7 @@ def test_a_kill_in_mid_load_leaves_the_old_day(cian, database, load):
     load(0)
     before = in_table(database)
     cian.set_reports("111", DAY, [CALL])
-    # The load stops here, after it has logged its changes and deleted the day.
+    # The load stops here, after it has logged its changes and deleted the old records.
     database.query("""
         CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
@@ -170,6 +123,16 @@ def test_a_kill_in_mid_load_leaves_the_old_day(cian, database, load):
     assert (in_table(database), changes(database)) == (before, Counter())
     assert load(1) == NOTHING | {"days": 1, "rows": 1, "added": 1, "vanished": 8}
     assert in_table(database) == in_cian(cian, [DAY])
+
+
+def test_a_failure_in_the_last_step_leaves_the_old_day(cian, database, load):
+    load(0)
+    before = in_table(database)
+    cian.set_reports("111", DAY, cian.reports("111", DAY)[1:])
+    database.query("ALTER TABLE calls_ledger ADD CONSTRAINT picky CHECK (row_count <> 7)")
+    with pytest.raises(AirflowException, match="picky"):
+        load(1)
+    assert (in_table(database), changes(database)) == (before, Counter())
 
 
 def test_a_refused_row_is_not_quoted_and_the_retry_resumes(cian, database, load):

@@ -62,7 +62,7 @@ def test_a_kill_while_writing_leaves_the_good_file(cian, connect, tmp_path):
         process.kill()
         process.wait()
     assert path.read_text() == "an earlier try"
-    assert len(list(path.parent.iterdir())) == 2
+    assert list(path.parent.iterdir()) == [path]
 
     subprocess.run(command, check=True)
     assert list(path.parent.iterdir()) == [path]

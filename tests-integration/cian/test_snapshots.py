@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from decimal import Decimal
 
+from cian.stored import assert_the_log_adds_up
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
@@ -47,7 +48,9 @@ def test_the_table_is_the_newest_snapshot_and_the_log_adds_up(cian, database, ru
     for hours, cabinet, day, sent in history:
         cian.set_reports(cabinet, day, sent)
         options = {"postgres_conn_id": "warehouse", "account_ids": cabinet, "date_from": day, "date_to": day}
-        counts = CianToPostgresOperator(task_id="load", table="calls", **options).execute(run_at(hours))
+        counts = CianToPostgresOperator(task_id="load", table="calls", allow_mass_change=True, **options).execute(
+            run_at(hours)
+        )
 
         loaded_at, old = newest.get((cabinet, day), (-1, Counter()))
         new = old if hours < loaded_at else as_rows(sent)
@@ -65,6 +68,7 @@ def test_the_table_is_the_newest_snapshot_and_the_log_adds_up(cian, database, ru
                 newbuilding_id, searcher_phone FROM calls""")
         assert Counter(table) == {(*key, *row): n for key, (_, rows) in newest.items() for row, n in rows.items()}
 
+    assert_the_log_adds_up(database)
     logged = database.query("""
         SELECT account_id, date::text, sum(coalesce(new_price, 0) - coalesce(old_price, 0))
         FROM calls_changes GROUP BY 1, 2""")

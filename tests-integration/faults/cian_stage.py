@@ -88,7 +88,7 @@ class Stage:
 
     def _operator(self, **options):
         if self.destination == "postgres":
-            return CianToPostgresOperator(table=self._table, **options)
+            return CianToPostgresOperator(table=self._table, allow_mass_change=True, **options)
         if self.destination == "workbook":
             return CianToExcelOperator(path=self._out / "report.xlsx", **options)
         return CianBuilderReportsRangeOperator(base_dir=self._out, output_format=self.destination, **options)
@@ -123,10 +123,16 @@ class Stage:
         return {"." * path.name.startswith(".") + str(path.relative_to(self._out)): _content(path) for path in files}
 
     def _read_tables(self):
+        day_key = "account_id || '/' || date"
+        row = "(to_jsonb(each) - 'change_id' - 'loaded_at' - 'unfinished')::text"
+        # Days are marked as unfinished before they are fetched, so that mark is bookkeeping.
         each_table = [
-            f"SELECT account_id || '/' || date, (to_jsonb(each) - 'change_id')::text FROM {self._table}{suffix} each"
-            for suffix in ("", "_ledger", "_changes")
-        ] + [f"SELECT '.buildings', each::text FROM {self._table}_buildings each"]
+            f"SELECT {day_key}, {row} FROM {self._table} each",
+            f"SELECT {day_key}, {row} FROM {self._table}_changes each",
+            f"SELECT {day_key}, {row} FROM {self._table}_ledger each WHERE snapshot_ts IS NOT NULL",
+            f"SELECT '.unfinished', {day_key} FROM {self._table}_ledger WHERE unfinished",
+            f"SELECT '.buildings', each::text FROM {self._table}_buildings each",
+        ]
         found = defaultdict(list)
         with closing(psycopg2.connect(self._url)) as connection, connection.cursor() as cursor:
             cursor.execute("SELECT to_regclass(%s)", [self._table])

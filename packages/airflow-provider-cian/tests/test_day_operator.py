@@ -162,3 +162,25 @@ def test_flags_given_as_text(run_day, rows_of, option):
     ] * 2
     with pytest.raises(AirflowException, match=f"{option} must be True or False"):
         run_day(**{option: "maybe"})
+
+
+@pytest.mark.parametrize("difference", [{"add_account_id": True}, {"phones": "drop"}])
+def test_another_dag_may_replace_a_file_only_with_the_same_columns(run_day, monkeypatch, difference):
+    def run_in(dag_id, **options):
+        monkeypatch.setattr(CianBuilderReportsOperator, "dag_id", dag_id)
+        return Path(run_day(**options)["path"])
+
+    run_in("first", **difference)
+    path = run_in("first")
+    content = path.read_bytes()
+    with pytest.raises(AirflowException, match=r"other columns.*DAG 'first'.*base_dir of its own"):
+        run_in("second", **difference)
+    run_in("second")
+    with pytest.raises(AirflowException, match="DAG 'second'"):
+        run_in("first", **difference)
+    assert path.read_bytes() == content
+
+
+def test_a_future_day_is_not_fetched(cian, run_day):
+    assert run_day(date="2999-01-01") is None
+    assert cian.count() == 0

@@ -67,9 +67,9 @@ def test_a_lookback_is_the_range_that_ends_yesterday_in_moscow(seconds, count):
     today = datetime.fromtimestamp(seconds + 3 * 3600, timezone.utc).date()
     context = {"run_id": "run", "logical_date": datetime.fromtimestamp(seconds, timezone.utc)}
     run = read_context(SimpleNamespace(dag_id="dag", task_id="task"), context)
-    days = choose_range(run.due_on, lookback_days=count).days
+    days = choose_range(run, lookback_days=count).days
     assert days == [str(today - timedelta(days=back)) for back in range(count, 0, -1)]
-    assert days == choose_range(None, date_from=f"{today - timedelta(days=count):%d.%m.%Y}", date_to=days[-1]).days
+    assert days == choose_range(run, date_from=f"{today - timedelta(days=count):%d.%m.%Y}", date_to=days[-1]).days
 
 
 texts = st.text(max_size=12) | st.lists(

@@ -7,6 +7,7 @@ import pytest
 from airflow.exceptions import AirflowException
 
 from airflow_provider_cian._compat import AirflowFailException
+from airflow_provider_cian.collection.days import today_in_moscow
 from airflow_provider_cian.collection.worker import DAYS_IN_FLIGHT
 from quickstart.cian_sandbox import NEWBUILDING, REPORTS
 
@@ -70,6 +71,8 @@ def test_all_of_no_accounts_is_an_error(cian, connect, run_range):
         (LOOKBACK | {"lookback_days": 0}, "whole number"),
         (LOOKBACK | {"lookback_days": "a month"}, "whole number"),
         (LOOKBACK | {"lookback_days": 10**12}, "ten years"),
+        (LOOKBACK | {"lookback_months": 120}, "ten years"),
+        (LOOKBACK | {"lookback_months": 1, "lookback_days": 1}, "Give either"),
         ({"account_ids": []}, "selects no cabinet"),
         ({"account_ids": ["a.b", "a/b"]}, "sanitise alike"),
         ({"account_ids": "111, 222"}, "must be a list"),
@@ -141,7 +144,7 @@ def test_bad_cabinets_do_not_stop_the_others(cian, run_range, tmp_path):
 
 def test_a_failed_name_fails_its_days_and_is_asked_for_again(cian, run_range, rows_of):
     cian.fail("500", times=4, key="5002")
-    with pytest.raises(AirflowException, match="get-newbuilding") as caught:
+    with pytest.raises(AirflowException, match=r"building 5002 .*get-newbuilding") as caught:
         run_range(date_to="2026-03-20")
     assert int(str(caught.value).split()[0]) <= DAYS_IN_FLIGHT
     assert {row["newbuilding_name"] for day in run_range() for row in rows_of(day)} == set(cian.names.values())
@@ -158,3 +161,16 @@ def test_a_timeout_stops_the_requests_and_the_writes(cian, run_range, monkeypatc
     time.sleep(0.5)
     assert cian.count() <= DAYS_IN_FLIGHT
     assert list(tmp_path.iterdir()) == []
+
+
+def test_future_days_are_neither_fetched_nor_listed_as_empty(cian, run_range, context):
+    today = today_in_moscow()
+    results = run_range(date_from=today, date_to=today + timedelta(days=5))
+    assert [result["date"] for result in results] == [str(today)]
+    assert (context["ti"].pushed, cian.count(path=REPORTS)) == ({"empty_days": []}, 1)
+
+
+def test_lookback_months_reaches_the_operator(run_range, context):
+    context["logical_date"] = context["dag_run"].start_date
+    results = run_range(**LOOKBACK, lookback_months=1)
+    assert (results[0]["date"], results[-1]["date"], len(results)) == ("2026-02-01", "2026-03-09", 37)

@@ -88,6 +88,7 @@ def test_moments(read, sent):
         ("newbuildingId", 1, "newbuilding_name", "Неизвестно"),
         ("searcherPhone", 70000000001, "searcher_phone", "70000000001"),
         ("id", "007", "id", "007"),
+        ("id", 9007199254740991.0, "id", 9007199254740991),
         ("id", 2**70, "id", 2**70),
     ],
 )
@@ -100,9 +101,11 @@ def test_everyday_values(read, key, sent, name, expected):
     [
         *[("billingPrice", bad) for bad in (float("nan"), float("inf"), "NaN", "1,500", "+7000 call", True, [1])],
         *[("date", bad) for bad in (None, "", "2026-03-01", "2026-02-30T10:00:00", "2026-03-01T24:00:00", 17)],
-        *[("id", bad) for bad in (None, "", True, 1.5)],
+        *[("id", bad) for bad in (None, "", True, 1.5, 9007199254740993.0)],
         ("hasClaim", "maybe"),
         ("callDuration", 1.5),
+        ("callDuration", 2**63),
+        ("newbuildingId", "9007199254740993.0"),
         ("searcherPhone", {"number": "+70000000001"}),
     ],
 )

@@ -20,7 +20,8 @@ def clock(monkeypatch):
             return self.now
 
         def sleep(self, seconds):
-            self.now += seconds
+            if seconds:
+                self.now += max(seconds, 1e-9)  # Any less would be lost in rounding.
 
     monkeypatch.setattr(pace, "INTERVAL_SECONDS", 0.125)
     monkeypatch.setattr(pace, "time", Clock())
@@ -98,3 +99,13 @@ def test_a_folder_that_others_can_enter_is_refused(run_day, state_dir):
     state_dir.chmod(0o777)
     with pytest.raises(AirflowException, match="private to this user"):
         run_day()
+
+
+def test_a_429_slows_the_host_down_for_a_while(cian, clock):
+    cian.fail("429")
+    gaps = []
+    for _ in range(12):
+        began = clock.now
+        CianHook().get_builder_reports("2026-03-01")
+        gaps.append(clock.now - began)
+    assert (gaps[0], gaps[-1]) == pytest.approx((0.125 * pace.STRETCH, 0.125))

@@ -11,6 +11,7 @@ from ._compat import AirflowFailException, Connection
 from ._http import read_extra
 
 SHAPE = '{"accounts": [{"id": "111", "token": "..."}]}'
+FORM_MASK = "***"  # What Airflow's form shows, and may save, in place of a secret.
 
 _HEADER_PREFIX = re.compile(r"^(authorization:\s*)?bearer(\s+|$)", re.IGNORECASE)
 _QUOTES = "\"'"

@@ -7,11 +7,9 @@ import unicodedata
 from dataclasses import dataclass
 
 from ._compat import AirflowNotFoundException, BaseHook, Connection, mask_secret
-from ._extra import SHAPE, Entry, bare_token, problem, read_entries
+from ._extra import FORM_MASK, SHAPE, Entry, bare_token, problem, read_entries
 
 __all__ = ["Account", "list_accounts", "resolve_cabinet_id", "resolve_token", "sanitize_id"]
-
-_FORM_MASK = "***"
 
 
 def sanitize_id(value: object) -> str:
@@ -83,7 +81,7 @@ def resolve_token(conn: Connection, account_id: str | int | None) -> str:
         fix = f"Extra must look like {SHAPE}."
     if not token:
         raise problem(conn, f"{place} is empty. {fix}")
-    if token == _FORM_MASK:
+    if token == FORM_MASK:
         raise problem(conn, f"{place} is '***', the mask that Airflow's form shows. Enter the token again.")
     mask_secret(token)
     if not re.fullmatch(r"[!-~]+", token):
@@ -107,7 +105,7 @@ def _token_in_extra(conn: Connection, account_id: str | int) -> str:
     _check_ids_differ(conn, matches)
     token = matches[0].token
     holders = [repr(entry.id) for entry in entries if entry.token == token]
-    if len(holders) > 1 and token not in ("", _FORM_MASK):
+    if len(holders) > 1 and token not in ("", FORM_MASK):
         raise problem(conn, f"accounts {' and '.join(holders)} have the same token, which would count a cabinet twice.")
     return token
 

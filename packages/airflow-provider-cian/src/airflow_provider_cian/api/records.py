@@ -35,12 +35,13 @@ class _Reading(NamedTuple):
 
 
 _Id = int | Annotated[str, msgspec.Meta(min_length=1)]
+_Integer = Annotated[int, msgspec.Meta(ge=-values.MAX_INTEGER, le=values.MAX_INTEGER)]
 _READINGS = {
-    schema.ID: _Reading(_Id, values.read_id, "a number or text"),
+    schema.ID: _Reading(_Id, values.read_id, "text or an exact whole number"),
     schema.MOMENT: _Reading(str, values.read_moment, "a date with a time"),
     schema.TEXT: _Reading(str | None, values.read_text, "text"),
     schema.PHONE: _Reading(str | None, values.read_text, "text"),
-    schema.INTEGER: _Reading(int | None, values.read_integer, "a whole number"),
+    schema.INTEGER: _Reading(_Integer | None, values.read_integer, "an exact whole number of up to 64 bits"),
     schema.MONEY: _Reading(int | float | None, values.read_number, "a number"),
     schema.FLAG: _Reading(bool | None, values.read_flag, "true or false"),
 }

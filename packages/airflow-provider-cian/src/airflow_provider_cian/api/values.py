@@ -11,6 +11,7 @@ from datetime import date, datetime, timedelta, timezone
 from .._http import parse_flag
 
 MOSCOW = timezone(timedelta(hours=3))
+MAX_INTEGER = 2**63 - 1  # What every warehouse holds.
 
 _MOMENT = re.compile(
     r"""\s* (?P<day>\d{4}-\d\d-\d\d) [Tt ] (?P<clock>\d\d:\d\d:\d\d) (?:[.,]\d+)? [ ]?
@@ -101,7 +102,9 @@ def _number_in(text: str) -> int | float:
 
 def read_integer(value: object) -> int:
     number = read_number(value)
-    if number != int(number):
+    if number != int(number) or not -MAX_INTEGER - 1 <= number <= MAX_INTEGER:
+        raise ValueError
+    if isinstance(number, float) and abs(number) >= 2**53:  # Its last digits may have been rounded already.
         raise ValueError
     return int(number)
 

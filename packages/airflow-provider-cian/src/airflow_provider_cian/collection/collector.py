@@ -11,7 +11,7 @@ from .._compat import AirflowException
 from ..api import state
 from ..api.records import RecordReader
 from ..hooks import CianHook
-from .days import DayRange
+from .days import DayRange, today_in_moscow
 from .destination import Destination, Receipt
 from .failures import Failure, summarise
 from .run_info import RunInfo
@@ -32,6 +32,9 @@ def collect(
         Receipts by cabinet, then by day.
     """
     _remove_expired_state()
+    if day_range.last > today_in_moscow():
+        log.warning("Days after %s have not begun in Moscow, and are left out", today_in_moscow())
+        day_range = day_range.without_future()
     job = Job(day_range, destination, run, RecordReader(), resume)
     outcomes: list[Outcome] = []
     workers = []

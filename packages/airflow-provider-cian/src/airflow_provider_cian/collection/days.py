@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from datetime import date, timedelta
+from collections.abc import Set
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
 
 from .._compat import AirflowFailException
-from ..api.values import read_day
+from ..api.values import MOSCOW, read_day
+from .run_info import RunInfo
 
 MAX_DAYS = 3653  # Ten years.
+MAX_MONTHS = 120
+CATCH_UP_DAYS = 90
+ONE_DAY = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -17,12 +22,31 @@ class DayRange:
 
     first: date
     last: date
+    catches_up: bool = False
+    """Whether a destination that remembers its loads should add the earlier days that it missed."""
 
     @property
     def days(self) -> list[str]:
         """The days as ``YYYY-MM-DD``, oldest first."""
         numbers = range(self.first.toordinal(), self.last.toordinal() + 1)
         return [date.fromordinal(number).isoformat() for number in numbers]
+
+    def without_future(self) -> DayRange:
+        return replace(self, last=min(self.last, today_in_moscow()))
+
+    def missed_days(self, newest_stored: date | None, unfinished: Set[str]) -> list[str]:
+        """The days shortly before the range that are unfinished, or lie in the gap after the newest stored day."""
+        within_reach = DayRange(self.first - timedelta(days=CATCH_UP_DAYS), self.first - ONE_DAY).without_future()
+        missed = []
+        for day in within_reach.days:
+            is_in_gap = newest_stored is not None and day > newest_stored.isoformat()
+            if is_in_gap or day in unfinished:
+                missed.append(day)
+        return missed
+
+
+def today_in_moscow() -> date:
+    return datetime.now(MOSCOW).date()
 
 
 def parse_day(value: object, name: str) -> date:
@@ -32,14 +56,16 @@ def parse_day(value: object, name: str) -> date:
         raise AirflowFailException(str(error)) from None
 
 
-def choose_range(due_on: date | None, **parameters: object) -> DayRange:
+def choose_range(run: RunInfo, **parameters: object) -> DayRange:
     """Read an operator's range parameters. A blank one, as a template may leave it, counts as not given."""
     given = {name for name, value in parameters.items() if value is not None and str(value).strip()}
     if given == {"date_from", "date_to"}:
         return _between(parameters["date_from"], parameters["date_to"])
     if given == {"lookback_days"}:
-        return _days_before(due_on, parameters["lookback_days"])
-    raise AirflowFailException("Give either date_from and date_to, or lookback_days.")
+        return _days_before(run, parameters["lookback_days"])
+    if given == {"lookback_months"}:
+        return _months_before(run, parameters["lookback_months"])
+    raise AirflowFailException("Give either date_from and date_to, or lookback_days, or lookback_months.")
 
 
 def _between(date_from: object, date_to: object) -> DayRange:
@@ -51,12 +77,28 @@ def _between(date_from: object, date_to: object) -> DayRange:
     return DayRange(first, last)
 
 
-def _days_before(due_on: date | None, lookback_days: object) -> DayRange:
+def _days_before(run: RunInfo, lookback_days: object) -> DayRange:
     count = _read_count(lookback_days, "lookback_days")
     _check_length(count)
-    if due_on is None:
-        raise AirflowFailException("lookback_days needs the run's date, and the context has no logical_date.")
-    return DayRange(due_on - timedelta(days=count), due_on - timedelta(days=1))
+    due_on = _due_on(run)
+    return DayRange(due_on - timedelta(days=count), due_on - ONE_DAY, catches_up=not run.is_backfill)
+
+
+def _months_before(run: RunInfo, lookback_months: object) -> DayRange:
+    count = _read_count(lookback_months, "lookback_months")
+    if count >= MAX_MONTHS:
+        raise AirflowFailException(f"lookback_months={count} and the current month exceed the limit of ten years.")
+    due_on = _due_on(run)
+    first = due_on.replace(day=1)
+    for _ in range(count):
+        first = (first - ONE_DAY).replace(day=1)
+    return DayRange(first, due_on - ONE_DAY, catches_up=not run.is_backfill)
+
+
+def _due_on(run: RunInfo) -> date:
+    if run.due_on is None:
+        raise AirflowFailException("A lookback needs the run's date, and the context has no logical_date.")
+    return run.due_on
 
 
 def _read_count(value: object, name: str) -> int:

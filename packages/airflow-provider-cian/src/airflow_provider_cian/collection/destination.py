@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,6 +10,8 @@ import msgspec
 
 from .._compat import AirflowException
 from ..schema import Batch
+from .days import DayRange
+from .phones import PhonePolicy
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,37 @@ class DestinationClosedError(AirflowException):
     """The destination can take no more days, so none is worth fetching."""
 
 
+class DayHeldError(AirflowException):
+    """The destination will decide on this day once it has seen the cabinet's other days."""
+
+
+FetchDay = Callable[[str], Iterator[Batch]]
+"""Asks Cian for one of the cabinet's days, without the fields that we add."""
+
+
 class Destination(Protocol):
-    """Where days go. Several threads call it at once."""
+    """Where days go. Several threads call it at once. A subclass needs only ``key`` and ``write``."""
 
     key: object
     """Differs whenever the output would, so that a retry with other settings starts afresh."""
+    phones: PhonePolicy = PhonePolicy()
+    """Applied to the records before ``write`` gets them."""
+
+    def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, fetch: FetchDay) -> list[str]:
+        """Return the days to fetch for this cabinet, or raise to refuse them all."""
+        return day_range.days
 
     def write(self, report: DayReport) -> Any:
-        """Store the whole day or nothing, and return a small JSON value."""
+        """Store the whole day or nothing, and return a small JSON value. It may raise ``DayHeldError``."""
+
+    def release_held_days(self, cabinet: Cabinet) -> None:
+        """Raise to refuse the cabinet's held days. Otherwise they are fetched and written again."""
+        return
 
     def still_has(self, receipt: Receipt) -> bool:
         """Whether a retry may skip a day that an earlier try delivered."""
         return False
+
+    def stored_name(self, building_id: int) -> str | None:
+        """A name to use when Cian fails to give one."""
+        return None

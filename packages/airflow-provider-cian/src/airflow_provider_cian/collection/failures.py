@@ -15,7 +15,7 @@ MAX_SHOWN = 40
 @dataclass(frozen=True)
 class Failure:
     label: str | None
-    day: str
+    date: str
     error: AirflowException
 
     @property
@@ -44,7 +44,7 @@ def summarise(failures: Sequence[Failure], total: int) -> AirflowException:
         return failures[0].error
     days_by_cause: dict[str, list[str]] = {}
     for failure in failures:
-        days_by_cause.setdefault(failure.cause, []).append(failure.day)
+        days_by_cause.setdefault(failure.cause, []).append(failure.date)
     entries = [f"- {cause}\n  on {', '.join(_shortened(days))}" for cause, days in days_by_cause.items()]
     message = "\n".join([f"{len(failures)} of {total} cabinet-days failed:", *_shortened(entries)])
     if all(isinstance(failure.error, AirflowFailException) for failure in failures):

@@ -19,6 +19,7 @@ class RunInfo:
     """When the DAG run began, in UTC. Clearing a finished run moves it."""
     due_on: date | None = None
     """The run's date in Moscow, from which a lookback counts."""
+    is_backfill: bool = False
 
     @property
     def key(self) -> tuple[str, str, str] | None:

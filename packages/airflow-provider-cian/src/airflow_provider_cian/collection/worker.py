@@ -15,7 +15,7 @@ from ..api.records import RecordReader
 from ..hooks.cian import CianAuthError, CianHook
 from ..schema import Batch
 from .days import DayRange
-from .destination import Cabinet, DayReport, Destination, DestinationClosedError, Receipt
+from .destination import Cabinet, DayHeldError, DayReport, Destination, DestinationClosedError, Receipt
 from .failures import Failure, safe_copy
 from .names import Names
 from .progress import Progress
@@ -51,7 +51,7 @@ class CabinetWorker:
         self._days = job.day_range.days
         self._day_threads = ThreadPoolExecutor(DAYS_IN_FLIGHT)
         self._name_threads = ThreadPoolExecutor(DAYS_IN_FLIGHT)
-        self._names = Names(hook, self._name_threads, job.run)
+        self._names = Names(hook, self._name_threads, job.run, job.destination)
         self._progress: Progress | None = None
         if job.resume and job.run.key:
             self._progress = Progress(job.run, (hook.token_key, hook.label, job.destination.key))
@@ -60,7 +60,15 @@ class CabinetWorker:
 
     def run(self) -> list[Outcome]:
         """Try every day. It raises only if the destination closes."""
-        return self._attempt_all(self._days)
+        try:
+            self._days = self._job.destination.begin_cabinet(self._cabinet, self._job.day_range, self._fetch)
+        except Exception as error:
+            return self._fail_all(self._days, error)
+        outcomes = {outcome.date: outcome for outcome in self._attempt_all(self._days)}
+        held_days = [day for day, outcome in outcomes.items() if _is_held(outcome)]
+        for outcome in self._settle(held_days):
+            outcomes[outcome.date] = outcome
+        return list(outcomes.values())
 
     def stop(self) -> None:
         """Start nothing more. It does not wait, since a task that timed out may have a request stuck."""
@@ -74,6 +82,22 @@ class CabinetWorker:
             return
         for day in self._days:
             self._progress.forget(day)
+
+    def _settle(self, held_days: Sequence[str]) -> list[Outcome]:
+        try:
+            self._job.destination.release_held_days(self._cabinet)
+        except Exception as error:
+            return self._fail_all(held_days, error)
+        return self._attempt_all(held_days)
+
+    def _fail_all(self, days: Sequence[str], error: Exception) -> list[Outcome]:
+        if isinstance(error, DestinationClosedError):
+            raise error
+        safe_error = safe_copy(error, self._hook.who, "a stored day")
+        return [Failure(self._cabinet.label, day, safe_error) for day in days]
+
+    def _fetch(self, day: str) -> Iterator[Batch]:
+        return self._job.reader.batches(self._hook.get_raw_reports(day))
 
     def _attempt_all(self, days: Sequence[str]) -> list[Outcome]:
         outcomes = []
@@ -116,13 +140,17 @@ class CabinetWorker:
         return Receipt(self._cabinet, day, report.rows, result)
 
     def _complete_batches(self, day: str, records: Sequence[msgspec.Raw]) -> Iterator[Batch]:
-        """Add the fields that Cian's records do not have."""
+        """Add the fields that Cian's records do not have, and convert the phones."""
         for batch in self._job.reader.batches(records):
             size = len(batch["id"])
             batch["newbuilding_name"] = self._names.of(batch["newbuilding_id"])
             batch["date"] = [day] * size
             batch["account_id"] = [self._cabinet.label] * size
-            yield batch
+            yield self._job.destination.phones.apply(batch)
+
+
+def _is_held(outcome: Outcome) -> bool:
+    return isinstance(outcome, Failure) and isinstance(outcome.error, DayHeldError)
 
 
 def _cabinet_of(hook: CianHook) -> Cabinet:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import CONNECTION_FORM, DEFAULT_HOST
 from .._compat import AirflowException, AirflowFailException, BaseHook, Connection
 from .._http import HttpError, Retry, endpoint_from
+from .._http.retry import RateLimit
 from ..accounts import accounts_of, label_of, resolve_token
 from ..api.answers import lists_errors, split_records
 from ..api.pace import Pace
@@ -120,7 +121,7 @@ class CianHook(BaseHook):
             endpoint,
             headers={"Authorization": f"Bearer {token}"},
             secrets=[token],
-            retry=Retry(sleep=sleep),
+            retry=Retry(sleep=sleep, rate_limit=RateLimit(on_throttled=pace.slow_down)),
             before_attempt=pace.wait_for_turn,
             redact=without_phones,
         )

@@ -16,21 +16,29 @@ from ..hooks import CianHook
 
 
 class CianRangeOperator(BaseOperator):
-    """The range parameters, all templated. Give ``date_from`` and ``date_to``, or ``lookback_days``.
+    """The range parameters, all templated. Give ``date_from`` and ``date_to``, or one of the lookbacks.
 
     Cabinets are collected side by side, each at its full pace. A bad day or cabinet does not stop the
-    others: the task fails at the end and lists them.
+    others: the task fails at the end and lists them. Days that have not begun in Moscow are left out.
 
     Args:
         cian_conn_id: A connection of type Cian or HTTP.
         date_from: The first day, as ``YYYY-MM-DD``, ``DD.MM.YYYY`` or a ``date``.
         date_to: The last day, included. A range above ten years is refused.
         lookback_days: This many days, ending the day before the run's date in Moscow.
+        lookback_months: From the first of the month this many months before the run's, to the day before the run.
         account_ids: Ids from the connection's Extra; ``"all"`` to read them when the task runs; or ``None``
             for the one cabinet whose token is in Password.
     """
 
-    template_fields: Sequence[str] = ("cian_conn_id", "date_from", "date_to", "lookback_days", "account_ids")
+    template_fields: Sequence[str] = (
+        "cian_conn_id",
+        "date_from",
+        "date_to",
+        "lookback_days",
+        "lookback_months",
+        "account_ids",
+    )
     ui_color = "#d6e8ff"
 
     def __init__(
@@ -40,6 +48,7 @@ class CianRangeOperator(BaseOperator):
         date_from: str | date | None = None,
         date_to: str | date | None = None,
         lookback_days: int | str | None = None,
+        lookback_months: int | str | None = None,
         account_ids: Sequence[str | int] | str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -48,11 +57,16 @@ class CianRangeOperator(BaseOperator):
         self.date_from = date_from
         self.date_to = date_to
         self.lookback_days = lookback_days
+        self.lookback_months = lookback_months
         self.account_ids = account_ids
 
     def _day_range(self, run: RunInfo) -> DayRange:
         return choose_range(
-            run.due_on, date_from=self.date_from, date_to=self.date_to, lookback_days=self.lookback_days
+            run,
+            date_from=self.date_from,
+            date_to=self.date_to,
+            lookback_days=self.lookback_days,
+            lookback_months=self.lookback_months,
         )
 
     def _collect(self, day_range: DayRange, destination: Destination, run: RunInfo) -> list[Receipt]:

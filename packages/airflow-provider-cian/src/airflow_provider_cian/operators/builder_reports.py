@@ -12,6 +12,7 @@ from .._http import parse_flag
 from ..collection.collector import collect
 from ..collection.days import DayRange, parse_day
 from ..collection.destination import Receipt
+from ..collection.phones import checked_mode, choose_policy
 from ..collection.run_info import RunInfo
 from ..destinations.files.day_files import DayFiles
 from ..destinations.files.formats import checked_format
@@ -36,6 +37,7 @@ class CianBuilderReportsOperator(BaseOperator):
         account_id: An id from the connection's Extra. ``None`` takes the token in Password. Templated.
         add_snapshot_ts: Add ``snapshot_ts``, the DAG run's start in UTC, as the last field. CSV ignores it.
         add_account_id: Add ``account_id``, the cabinet's label, as the second field.
+        phones: ``keep``, ``mask`` (all but four digits), ``hash`` (with ``phone_key`` in Extra) or ``drop``.
     """
 
     template_fields: Sequence[str] = ("cian_conn_id", "date", "base_dir", "account_id")
@@ -51,6 +53,7 @@ class CianBuilderReportsOperator(BaseOperator):
         account_id: str | int | None = None,
         add_snapshot_ts: bool = False,
         add_account_id: bool = False,
+        phones: str = "keep",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -61,6 +64,7 @@ class CianBuilderReportsOperator(BaseOperator):
         self.account_id = account_id
         self.add_snapshot_ts = add_snapshot_ts
         self.add_account_id = add_account_id
+        self.phones = checked_mode(phones)
 
     def execute(self, context: Mapping[str, Any]) -> dict[str, str] | None:
         run = read_context(self, context)
@@ -86,6 +90,7 @@ class CianBuilderReportsRangeOperator(CianRangeOperator):
         add_snapshot_ts: Add ``snapshot_ts``, the DAG run's start in UTC, as the last field, and push it to the
             XCom key of that name. CSV ignores it.
         add_account_id: Add ``account_id``, the cabinet's label, as the second field.
+        phones: ``keep``, ``mask`` (all but four digits), ``hash`` (with ``phone_key`` in Extra) or ``drop``.
     """
 
     template_fields: Sequence[str] = (*CianRangeOperator.template_fields, "base_dir")
@@ -97,6 +102,7 @@ class CianBuilderReportsRangeOperator(CianRangeOperator):
         output_format: str = "json",
         add_snapshot_ts: bool = False,
         add_account_id: bool = False,
+        phones: str = "keep",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -104,6 +110,7 @@ class CianBuilderReportsRangeOperator(CianRangeOperator):
         self.output_format = checked_format(output_format)
         self.add_snapshot_ts = add_snapshot_ts
         self.add_account_id = add_account_id
+        self.phones = checked_mode(phones)
 
     def execute(self, context: Mapping[str, Any]) -> list[dict[str, Any]]:
         run = read_context(self, context)
@@ -133,6 +140,7 @@ def _files(task: CianBuilderReportsOperator | CianBuilderReportsRangeOperator, r
         run,
         add_account_id=_checked_flag(task.add_account_id, "add_account_id"),
         add_snapshot_ts=_checked_flag(task.add_snapshot_ts, "add_snapshot_ts"),
+        phones=choose_policy(task.phones, task.cian_conn_id),
     )
 
 

@@ -22,6 +22,7 @@ def read_context(task: BaseOperator, context: Mapping[str, Any]) -> RunInfo:
         try_number=getattr(task_instance, "try_number", 1),
         started_at=_started_at(context),
         due_on=_due_on(context),
+        is_backfill=_of_dag_run(context, "run_type") == "backfill",
     )
 
 

@@ -46,7 +46,9 @@ class CianToExcelOperator(CianRangeOperator):
 
         run = read_context(self, context)
         day_range = self._day_range(run)
-        days = day_range.days
+        days = day_range.without_future().days
+        if not days:
+            raise AirflowFailException(f"The range begins on {day_range.first}, so there is nothing to report yet.")
         folder, name = self._folder_and_name()
         with tempfile.TemporaryFile() as file:
             spool = Spool(file)

@@ -5,18 +5,26 @@ from __future__ import annotations
 from ..._compat import AirflowFailException, require_extra
 from ...accounts import sanitize_id
 from ...collection.destination import Cabinet, DayReport, Destination, Receipt
+from ...collection.phones import PhonePolicy
 from ...collection.run_info import RunInfo
 from ...schema import layout
 from .folder import open_folder
 from .formats import WRITERS
-from .owners import claim_file
+from .owners import Owner, claim_file
 
 
 class DayFiles(Destination):
     """One file for each cabinet-day that has records."""
 
     def __init__(
-        self, base_dir: object, output_format: str, run: RunInfo, *, add_account_id: bool, add_snapshot_ts: bool
+        self,
+        base_dir: object,
+        output_format: str,
+        run: RunInfo,
+        *,
+        add_account_id: bool,
+        add_snapshot_ts: bool,
+        phones: PhonePolicy,
     ) -> None:
         if output_format == "parquet":
             require_extra("parquet", "pyarrow.parquet")
@@ -28,7 +36,8 @@ class DayFiles(Destination):
         self._format = output_format
         self._fields = layout(add_account_id=add_account_id, add_snapshot_ts=add_snapshot_ts)
         self._columns = [field.name for field in self._fields]
-        self.key = (self._folder.url(""), output_format, self._columns)
+        self.key = (self._folder.url(""), output_format, self._columns, phones.form)
+        self.phones = phones
 
     def write(self, report: DayReport) -> str | None:
         """Return the file's path, or ``None`` for an empty day."""
@@ -55,7 +64,8 @@ class DayFiles(Destination):
         self._folder.remove_drafts(name)
 
     def _claim(self, name: str, cabinet: Cabinet) -> None:
-        claim_file(self._folder, name, cabinet)
+        owner = Owner(cabinet.conn_id, cabinet.account_id, [self._run.dag_id], self._columns, self.phones.form)
+        claim_file(self._folder, name, owner)
 
     def _name(self, cabinet: Cabinet, day: str) -> str:
         parts = [cabinet.label, sanitize_id(self._run.run_id), f"{day}.{self._format}"]

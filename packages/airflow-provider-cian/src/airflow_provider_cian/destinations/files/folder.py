@@ -34,7 +34,7 @@ class Folder(Protocol):
         """Open a draft that takes the file's place if the block ends well. Hold ``locked`` around it."""
 
     def remove_drafts(self, name: str) -> None:
-        """Remove what killed writers of this file left. Hold ``locked`` around it."""
+        """Remove what a writer of this file left when its whole host went down. Hold ``locked`` around it."""
 
 
 def open_folder(location: object, parameter: str) -> Folder:

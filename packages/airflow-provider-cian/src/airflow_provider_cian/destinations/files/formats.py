@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import IO, Any
@@ -22,6 +23,18 @@ def checked_format(output_format: str) -> str:
     return name
 
 
+def columns_in(content: bytes, output_format: str) -> list[str]:
+    """The names of the columns in a file that we wrote."""
+    if output_format == "parquet":
+        import pyarrow.parquet as pq  # type: ignore[import-untyped]
+
+        return list(pq.read_schema(io.BytesIO(content)).names)
+    first_line = io.BytesIO(content).readline()
+    if output_format == "csv":
+        return first_line.decode().strip().split(",")
+    return list(msgspec.json.decode(first_line))
+
+
 def write_json(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch]) -> None:
     names = tuple(field.name for field in fields)
     encoder = msgspec.json.Encoder()
@@ -38,8 +51,8 @@ def _row_type(names: tuple[str, ...]) -> type[msgspec.Struct]:
 
 
 def write_parquet(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch]) -> None:
-    import pyarrow as pa  # type: ignore[import-untyped]
-    import pyarrow.parquet as pq  # type: ignore[import-untyped]
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
     tables = []
     for batch in batches:

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import secrets
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import IO
 
 from ...api.state import lock_file
-
-FILE_MODE = 0o640  # The records hold phone numbers.
+from .drafts import create_private, draft_of
 
 
 class LocalFolder:
@@ -37,26 +33,17 @@ class LocalFolder:
     def create(self, name: str, content: bytes) -> None:
         path = self._root / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError), _create_private(path) as out:
+        with suppress(FileExistsError), create_private(path) as out:
             out.write(content)
 
     def locked(self, name: str) -> AbstractContextManager[None]:
         return lock_file(str((self._root / name).resolve()))
 
-    @contextmanager
-    def replacing(self, name: str) -> Iterator[IO[bytes]]:
+    def replacing(self, name: str) -> AbstractContextManager[IO[bytes]]:
         path = self._root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         self.remove_drafts(name)
-        draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
-        try:
-            with _create_private(draft) as out:
-                yield out
-                out.flush()
-                os.fsync(out.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        return draft_of(path)
 
     def remove_drafts(self, name: str) -> None:
         path = self._root / name
@@ -66,7 +53,3 @@ class LocalFolder:
         for draft in self._drafts_by_folder[path.parent]:
             if draft.name.startswith(f".{path.name}."):
                 draft.unlink(missing_ok=True)
-
-
-def _create_private(path: Path) -> IO[bytes]:
-    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, FILE_MODE), "wb")

@@ -2,33 +2,69 @@
 
 from __future__ import annotations
 
-import json
+import msgspec
 
 from ..._compat import AirflowFailException
-from ...collection.destination import Cabinet
 from .folder import Folder
+from .formats import columns_in
 
 OWNERS_FOLDER = ".cian-owners"
 
 
-def claim_file(folder: Folder, name: str, cabinet: Cabinet) -> None:
-    """Record whose file this is, or refuse if it is another cabinet's."""
+class Owner(msgspec.Struct):
+    """A marker's content. Markers of format 1 have only the first two fields."""
+
+    conn_id: str
+    account_id: str | None
+    dag_ids: list[str] = []
+    """The DAGs that have written the file with these columns."""
+    columns: list[str] | None = None
+    phones: str = "keep"
+
+
+def claim_file(folder: Folder, name: str, mine: Owner) -> None:
+    """Record whose file this is. Refuse if it is another cabinet's, or another DAG's with other columns."""
     marker = f"{OWNERS_FOLDER}/{name}.owner"
-    mine = json.dumps({"conn_id": cabinet.conn_id, "account_id": cabinet.account_id}).encode()
     owner = _read_or_create(folder, marker, mine)
-    if owner != mine:
+    if owner == mine:
+        return
+    if (owner.conn_id, owner.account_id) != (mine.conn_id, mine.account_id):
         raise AirflowFailException(
-            f"{folder.url(name)} belongs to another cabinet, {owner.decode(errors='replace')}. "
-            f"Give connection {cabinet.conn_id!r} a Login or account id of its own, or use another base_dir. "
-            f"If it is the same cabinet under a new name, delete {folder.url(marker)}."
+            f"{folder.url(name)} belongs to another cabinet, of connection {owner.conn_id!r} and account "
+            f"{owner.account_id!r}. Give connection {mine.conn_id!r} a Login or account id of its own, or use another "
+            f"base_dir. If it is the same cabinet under a new name, delete {folder.url(marker)}."
         )
+    if owner.dag_ids != mine.dag_ids and _has_other_layout(folder, name, owner, mine):
+        writers = " and ".join(f"DAG {dag_id!r}" for dag_id in owner.dag_ids) or "a DAG that its marker does not name"
+        raise AirflowFailException(
+            f"{folder.url(name)} was written with other columns or another phones setting by {writers}. "
+            f"Give each DAG a base_dir of its own. If nothing else reads this file, delete {folder.url(marker)}."
+        )
+    updated = msgspec.structs.replace(mine, dag_ids=sorted({*owner.dag_ids, *mine.dag_ids}))
+    if updated != owner:
+        with folder.replacing(marker) as out:
+            out.write(msgspec.json.encode(updated))
 
 
-def _read_or_create(folder: Folder, marker: str, content: bytes) -> bytes:
-    found = folder.read(marker)
-    if found:
-        return found
-    if found is not None:  # It is empty: its writer was killed, or met a full disk.
+def _has_other_layout(folder: Folder, name: str, owner: Owner, mine: Owner) -> bool:
+    if owner.columns is not None:
+        return (owner.columns, owner.phones) != (mine.columns, mine.phones)
+    content = folder.read(name)  # A marker of format 1 does not list the columns.
+    if not content:
+        return False
+    return columns_in(content, name.rpartition(".")[2]) != mine.columns
+
+
+def _read_or_create(folder: Folder, marker: str, mine: Owner) -> Owner:
+    content = folder.read(marker)
+    if content == b"":  # Its writer was killed, or met a full disk.
         folder.remove(marker)
-    folder.create(marker, content)
-    return folder.read(marker) or b""  # Another host may have been first.
+    if not content:
+        folder.create(marker, msgspec.json.encode(mine))
+        content = folder.read(marker)  # Another host may have been first.
+    if content is None:
+        raise OSError(f"the store accepted {folder.url(marker)}, but does not have it")
+    try:
+        return msgspec.json.decode(content, type=Owner)
+    except msgspec.DecodeError:
+        raise OSError(f"{folder.url(marker)} is not a readable marker; if that lasts, delete it") from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
+import io
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, Any
@@ -33,10 +33,17 @@ class RemoteFolder:
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self._store.rm_file(self._key(name))
+        if self.exists(name):
+            raise OSError(f"the store accepted the removal of {self.url(name)}, but still has it")
 
     def create(self, name: str, content: bytes) -> None:
-        with suppress(FileExistsError):
+        try:
             self._store.pipe_file(self._key(name), content, mode="create")
+        except Exception:
+            # Either the file exists, or this store or library cannot write conditionally. Each has its own errors
+            # for both, so look instead. Any other trouble shows in the plain write.
+            if not self.exists(name):
+                self._store.pipe_file(self._key(name), content)
 
     def locked(self, name: str) -> AbstractContextManager[None]:
         return lock_file(self._key(name))
@@ -44,10 +51,13 @@ class RemoteFolder:
     @contextmanager
     def replacing(self, name: str) -> Iterator[IO[bytes]]:
         # Not the store's own open(): closing that after an error would publish half a file.
-        with tempfile.NamedTemporaryFile() as out:
-            yield out
-            out.flush()
-            self._store.put_file(out.name, self._key(name))
+        out = io.BytesIO()
+        yield out
+        content = out.getvalue()
+        self._store.pipe_file(self._key(name), content)
+        # A proxy or a look-alike store may answer 200 and keep nothing. A size alone could be the old file's.
+        if self.read(name) != content:
+            raise OSError(f"the store accepted {self.url(name)}, but does not have what was sent")
 
     def remove_drafts(self, name: str) -> None:
         """There are none: a file is uploaded only when it is finished."""

@@ -13,30 +13,48 @@ from typing import Any
 from ...api.privacy import without_phones
 from ...collection.destination import DestinationClosedError
 
-# Whatever the server's default, a load that waited for a day must see what it waited for.
-_SETTINGS = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '5min'"
+LOCK_WAIT_SECONDS = 120.0
+LOCK_NOT_AVAILABLE = "55P03"
+CANCEL_ATTEMPTS = 10
 
 
 @cache
 def sql_file(name: str) -> str:
-    """The statement in ``sql/<name>.sql``."""
+    """The text of ``sql/<name>.sql``."""
     return (files(__package__) / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def sqlstate_of(error: Exception) -> str | None:
+    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
 
 
 class Transaction:
     """Runs statements in which ``{name}`` is a table or a piece of SQL, and ``%(name)s`` is a value."""
 
-    def __init__(self, cursor: Any, pieces: Mapping[str, str]) -> None:
+    def __init__(self, cursor: Any, pieces: Mapping[str, str], values: Mapping[str, object]) -> None:
         self._cursor = cursor
         self._pieces = pieces
+        self._values = values
+
+    def using(self, pieces: Mapping[str, str]) -> Transaction:
+        """The same transaction, with these pieces added or replaced."""
+        return Transaction(self._cursor, {**self._pieces, **pieces}, self._values)
 
     def run(self, statement: str, **values: object) -> list[Any]:
         """Run one statement, and return its rows as tuples."""
-        escaped = {name: piece.replace("%", "%%") for name, piece in self._pieces.items()}
-        self._cursor.execute(statement.format_map(escaped), values or {"unused": None})
+        values = {**self._values, **values}
+        pieces = self._pieces
+        if values:  # The driver then takes every % for a placeholder, even in a table's quoted name.
+            pieces = {name: piece.replace("%", "%%") if '"' in piece else piece for name, piece in pieces.items()}
+        self._cursor.execute(statement.format_map(pieces), values or None)
         if self._cursor.description is None:
             return []
         return [_as_tuple(row) for row in self._cursor.fetchall()]
+
+    def value(self, statement: str, **values: object) -> Any:
+        """Run a query that gives one value."""
+        [(value,)] = self.run(statement, **values)
+        return value
 
     def run_script(self, script: str) -> None:
         """Run several statements that take no values."""
@@ -45,35 +63,69 @@ class Transaction:
     def copy(self, statement: str, data: bytes) -> None:
         statement = statement.format_map(self._pieces)
         if hasattr(self._cursor, "copy_expert"):  # psycopg 2
-            self._cursor.copy_expert(statement, io.BytesIO(data))
+            self._cursor.copy_expert(statement, io.BytesIO(data), size=2**20)
             return
         with self._cursor.copy(statement) as copy:
             copy.write(data)
 
 
 class Session:
-    """Gives threads the connection, one transaction at a time."""
+    """Gives threads the connection, one transaction at a time.
+
+    Nothing outlives a transaction on the server, so it works behind PgBouncer in transaction mode.
+    """
 
     def __init__(self, connection: Any, pieces: Mapping[str, str]) -> None:
         self._connection = connection
         self._pieces = pieces
         self._lock = threading.Lock()
+        self._closed_because: str | None = None
+        if hasattr(connection, "prepare_threshold"):  # psycopg 3
+            connection.prepare_threshold = None
+        else:
+            connection.set_client_encoding("UTF8")
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
+    def transaction(self, **values: object) -> Iterator[Transaction]:
+        """Commit if the block ends well. Every statement in it may use ``values``."""
         with self._lock:
+            if self._closed_because:
+                raise DestinationClosedError(self._closed_because)
             try:
-                transaction = Transaction(self._connection.cursor(), self._pieces)
-                transaction.run_script(_SETTINGS)
-                yield transaction
+                cursor = self._connection.cursor()
+                cursor.execute(sql_file("settings").format(lock_wait_ms=round(LOCK_WAIT_SECONDS * 1000)))
+                yield Transaction(cursor, self._pieces, values)
                 self._connection.commit()
             except Exception as error:
                 with suppress(Exception):  # On a lost connection this fails too, and would hide the cause.
                     self._connection.rollback()
-                if self._connection.closed:
-                    cause = without_phones(str(error).partition("\n")[0])
-                    raise DestinationClosedError(f"The connection to PostgreSQL was lost: {cause}") from None
+                if reason := self._reason_to_stop(error):
+                    self._closed_because = reason
+                    raise DestinationClosedError(reason) from None
                 raise
+
+    def close(self) -> None:
+        """Cancel the statement that another thread may be waiting in, as when the task times out, and disconnect."""
+        self._closed_because = "The task was stopped."
+        for _ in range(CANCEL_ATTEMPTS):
+            if self._lock.acquire(timeout=0.2):
+                self._connection.close()
+                self._lock.release()
+                return
+            with suppress(Exception):
+                self._connection.cancel()
+
+    def _reason_to_stop(self, error: Exception) -> str | None:
+        if self._connection.closed:
+            cause = without_phones(str(error).partition("\n")[0])
+            return f"The connection to PostgreSQL was lost: {cause}"
+        if sqlstate_of(error) == LOCK_NOT_AVAILABLE:
+            return (
+                f"Gave up after waiting {LOCK_WAIT_SECONDS:g} s for a lock on {self._pieces['records']} or its "
+                "companion tables in PostgreSQL. Another session holds it: look in pg_stat_activity for an open "
+                "transaction or a stuck load."
+            )
+        return None
 
 
 def _as_tuple(row: Any) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""The five tables: their names, and their creation."""
+"""The five tables: their names, their creation, and their upgrade to the current format."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from collections.abc import Iterable
 
 from ..._compat import AirflowFailException
 from ...schema import layout
-from .session import Transaction, sql_file
+from .columns import PIECES
+from .session import Transaction, sql_file, sqlstate_of
 
+FORMAT = 2
+INSUFFICIENT_PRIVILEGE = "42501"
 FIELDS = layout(add_account_id=True)
 ROLES = ("records", "ledger", "changes", "buildings", "cabinets")
 # These three must agree with one another.
@@ -30,25 +33,65 @@ class Tables:
         return ", ".join(self.by_role[role] for role in roles)
 
 
-def take_turn(db: Transaction) -> None:
-    """Wait for other loads. Two at once could both create the tables, or both claim a cabinet."""
-    db.run("SELECT pg_advisory_xact_lock(hashtext('airflow-provider-cian'))")
+def take_turn(db: Transaction, tables: Tables) -> None:
+    """Wait for other loads of these tables. A transaction may touch many days, as when it renames a building."""
+    db.run("SELECT pg_advisory_xact_lock(hashtext('airflow-provider-cian'), hashtext(%(name)s))", name=tables.name)
 
 
 def prepare_tables(db: Transaction, tables: Tables) -> None:
-    """Create the tables that are missing, and refuse any that would give wrong sums."""
-    take_turn(db)
+    """Create or upgrade the tables, and refuse any that would give wrong sums."""
+    take_turn(db, tables)
     # CREATE TABLE IF NOT EXISTS would need the right to create tables on every run.
     missing = [role for role in ROLES if not _exists(db, tables.by_role[role])]
     _check_history_is_whole(missing, tables)
-    for role in missing:
-        db.run_script(sql_file(f"create_{role}"))
-    _check_columns(db, tables.by_role["records"])
+    if "records" not in missing:
+        _check_columns(db, tables.by_role["records"])
+    is_current = "ledger" not in missing and _stored_format(db, tables) == FORMAT
+    if missing or not is_current:
+        _run_as_owner(db, tables, _upgrade_script(db, tables, missing))
 
 
 def _exists(db: Transaction, table: str) -> bool:
-    [(exists,)] = db.run("SELECT to_regclass(%(table)s) IS NOT NULL", table=table)
-    return bool(exists)
+    return bool(db.value("SELECT to_regclass(%(table)s) IS NOT NULL", table=table))
+
+
+def _stored_format(db: Transaction, tables: Tables) -> int:
+    """The format is in the ledger's comment. Format 1 had none."""
+    ledger = tables.by_role["ledger"]
+    comment = db.value("SELECT obj_description(%(table)s::text::regclass, 'pg_class')", table=ledger)
+    found = re.search(r"airflow-provider-cian format (\d+)", comment or "")
+    if found is None:
+        return 1
+    if int(found[1]) > FORMAT:
+        raise AirflowFailException(
+            f"{ledger} is in format {found[1]}, and this release knows only up to {FORMAT}. "
+            "Upgrade airflow-provider-cian on this worker."
+        )
+    return int(found[1])
+
+
+def _upgrade_script(db: Transaction, tables: Tables, missing: list[str]) -> str:
+    """New tables are created in format 1 and then upgraded, so that they equal old ones that were."""
+    parts = [sql_file(f"create_{role}") for role in missing]
+    if "records" in missing or not db.value(sql_file("has_replica_identity"), table=tables.by_role["records"]):
+        # Without a primary key or this, a table in a publication refuses updates and deletes.
+        parts.append("ALTER TABLE {records} REPLICA IDENTITY FULL;\n")
+    parts.append(sql_file("upgrade_to_2"))
+    return "\n".join(parts)
+
+
+def _run_as_owner(db: Transaction, tables: Tables, script: str) -> None:
+    try:
+        db.run_script(script)
+    except Exception as error:
+        if sqlstate_of(error) != INSUFFICIENT_PRIVILEGE:
+            raise
+        cause = str(error).partition("\n")[0]
+        raise AirflowFailException(
+            f"This role may not create or upgrade the tables of {tables.by_role['records']} ({cause}). Ask their owner "
+            "to run the SQL below, and to let this role select, insert, update and delete in all five."
+            f"\n\nBEGIN;\n{script.format_map(tables.by_role | PIECES)}COMMIT;"
+        ) from None
 
 
 def _check_history_is_whole(missing: list[str], tables: Tables) -> None:

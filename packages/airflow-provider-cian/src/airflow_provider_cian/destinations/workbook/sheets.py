@@ -5,12 +5,14 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
+from pathlib import Path
 from typing import IO, Any
 
 import xlsxwriter  # type: ignore[import-untyped]
 
 from ... import schema
 from ...api.privacy import mask_phone
+from ..files.drafts import removed_afterwards
 from .languages import LANGUAGES, Language
 from .totals import Tally, add_up
 
@@ -31,7 +33,8 @@ def write_workbook(
     show_phones: bool,
 ) -> None:
     """Write the workbook. Rows go to disk as they come, so memory does not grow with them."""
-    with tempfile.TemporaryDirectory() as scratch:
+    scratch = tempfile.mkdtemp()  # XlsxWriter keeps the rows there, in files that have names.
+    with removed_afterwards(Path(scratch)):
         book = xlsxwriter.Workbook(out, {"constant_memory": True, "tmpdir": scratch})
         report = _Report(book, LANGUAGES[language], Tally(cabinets, days))
         report.write_records(batches, show_phones)

@@ -1,17 +1,15 @@
-WITH stored AS (SELECT {compared} FROM {records} WHERE account_id = %(account_id)s AND date = %(date)s::date),
-fresh AS (SELECT {compared} FROM {staged}),
-gone AS (
-    SELECT *, row_number() OVER (PARTITION BY id ORDER BY datetime, billing_price) AS nth
-    FROM (TABLE stored EXCEPT ALL TABLE fresh) AS rest),
-came AS (
-    SELECT *, row_number() OVER (PARTITION BY id ORDER BY datetime, billing_price) AS nth
-    FROM (TABLE fresh EXCEPT ALL TABLE stored) AS rest),
-logged AS (
-    INSERT INTO {changes} (snapshot_ts, kind, account_id, date, id, newbuilding_id, datetime, old_price, new_price)
-    SELECT %(snapshot_ts)s,
-        CASE WHEN came.nth IS NULL THEN 'vanished' WHEN gone.nth IS NULL THEN %(new_kind)s ELSE 'changed' END,
-        %(account_id)s, %(date)s::date, id, coalesce(came.newbuilding_id, gone.newbuilding_id),
-        coalesce(came.datetime, gone.datetime), gone.billing_price, came.billing_price
-    FROM gone FULL JOIN came USING (id, nth)
-    RETURNING kind)
-SELECT kind, count(*) FROM logged GROUP BY kind
+-- A record that moves to another building gets two rows, so that the log adds up for both buildings.
+WITH difference AS (
+    SELECT *, kind = 'changed' AND old_building IS DISTINCT FROM new_building AS moved FROM {differences}
+), entry AS (
+    SELECT kind, id, datetime, changed_fields, coalesce(new_building, old_building) AS building, old_price, new_price
+    FROM difference WHERE NOT moved
+    UNION ALL
+    SELECT kind, id, datetime, changed_fields, old_building, old_price, NULL FROM difference WHERE moved
+    UNION ALL
+    SELECT kind, id, datetime, changed_fields, new_building, NULL, new_price FROM difference WHERE moved
+)
+INSERT INTO {changes} (
+    snapshot_ts, loaded_at, account_id, date, kind, id, datetime, changed_fields, newbuilding_id, old_price, new_price
+)
+SELECT %(snapshot_ts)s, statement_timestamp(), %(account_id)s, %(date)s::date, entry.* FROM entry

@@ -1,1 +1,5 @@
-SELECT 1 FROM {ledger} WHERE account_id = %(account_id)s AND date = %(date)s::date AND snapshot_ts >= %(snapshot_ts)s AND row_count = (SELECT count(*) FROM {records} WHERE account_id = %(account_id)s AND date = %(date)s::date)
+SELECT date
+FROM {ledger}
+WHERE {this_day}
+    AND snapshot_ts >= %(snapshot_ts)s
+    AND row_count = (SELECT count(*) FROM {records} WHERE {this_day})

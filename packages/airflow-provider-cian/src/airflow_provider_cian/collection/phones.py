@@ -1,0 +1,83 @@
+"""What becomes of phone numbers before they are stored."""
+
+from __future__ import annotations
+
+import hmac
+import re
+from dataclasses import dataclass, field
+
+from .._compat import BaseHook, mask_secret
+from .._extra import FORM_MASK, problem, read_settings
+from ..api.privacy import mask_phone
+from ..schema import PHONE, RECORD, Batch
+
+MODES = ("keep", "mask", "hash", "drop")
+"""Each is stricter than the one before."""
+
+PHONE_FIELDS = [column.name for column in RECORD if column.kind == PHONE]
+
+
+@dataclass(frozen=True)
+class PhonePolicy:
+    mode: str = "keep"
+    key: bytes = field(default=b"", repr=False)
+
+    @property
+    def form(self) -> str:
+        """The mode, and for hashes a sign of the key. Values can be compared only within one form."""
+        if self.mode == "hash":
+            return f"hash:{self._digest('form')[:8]}"
+        return self.mode
+
+    def is_stricter_than(self, form: str) -> bool:
+        mode = form.partition(":")[0]
+        return MODES.index(self.mode) > MODES.index(mode)
+
+    def apply(self, batch: Batch) -> Batch:
+        if self.mode == "keep":
+            return batch
+        converted: Batch = {}
+        for name in PHONE_FIELDS:
+            converted[name] = [self.convert(phone) for phone in batch[name]]
+        return batch | converted
+
+    def convert(self, phone: str | None) -> str | None:
+        if self.mode == "drop":
+            return None
+        if self.mode == "keep" or not phone:
+            return phone
+        if self.mode == "mask":
+            return mask_phone(phone)
+        return self._digest(_one_spelling(phone))
+
+    def _digest(self, text: str) -> str:
+        return hmac.digest(self.key, text.encode(), "sha256").hex()
+
+
+def checked_mode(phones: str) -> str:
+    mode = str(phones).strip().lower()
+    if mode not in MODES:
+        raise ValueError(f"phones must be one of {', '.join(MODES)}, not {phones!r}.")
+    return mode
+
+
+def choose_policy(mode: str, conn_id: str) -> PhonePolicy:
+    if mode != "hash":
+        return PhonePolicy(mode)
+    conn = BaseHook.get_connection(conn_id)
+    key = read_settings(conn).get("phone_key")
+    if not isinstance(key, str) or key.strip() in ("", FORM_MASK):
+        raise problem(conn, "phones='hash' needs 'phone_key' in Extra: a long random text that you keep secret.")
+    mask_secret(key.strip())
+    return PhonePolicy(mode, key.strip().encode())
+
+
+def _one_spelling(phone: str) -> str:
+    """Give ``8 (000) 123-45-67`` and ``+70001234567`` as ``70001234567``. A SIP address stays as it is."""
+    if re.search(r"[^\W\d]", phone):
+        return phone
+    digits = re.sub(r"\D", "", phone)
+    national = re.fullmatch(r"8?(\d{10})", digits)
+    if national and "+" not in phone:
+        return f"7{national[1]}"
+    return digits

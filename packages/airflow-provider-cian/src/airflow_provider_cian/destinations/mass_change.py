@@ -1,0 +1,112 @@
+"""Tells Cian's ordinary corrections from a bad night that would wipe stored spend. It does no I/O."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from .._compat import AirflowException
+from .._http import parse_flag
+from ..accounts import sanitize_id
+from ..collection.destination import Cabinet, DayHeldError
+
+REFUSED_FROM_DAYS = 3
+REFUSED_FROM_RECORDS = 10
+
+
+@dataclass(frozen=True)
+class DayLoss:
+    """What a stored day has, and what loading Cian's new answer would take from it."""
+
+    date: str
+    records: int
+    lost_records: int
+    prices: int
+    """How many of the stored records have a price."""
+    lost_prices: int
+    """How many of those would stay, with a null price."""
+    lost_spend: Decimal = Decimal(0)
+    missing_keys: frozenset[str] = frozenset()
+    """Cian's keys that had values, and have none in the new answer."""
+
+    @property
+    def is_held(self) -> bool:
+        return self.lost_records > self.records / 2 or self.lost_prices > self.prices / 2
+
+
+def is_mass_change(held: Sequence[DayLoss]) -> bool:
+    """Whether one cabinet's held days are too much to believe. A quiet day may really become empty."""
+    stored_records = sum(loss.records for loss in held)
+    return len(held) >= REFUSED_FROM_DAYS or stored_records >= REFUSED_FROM_RECORDS
+
+
+@dataclass(frozen=True)
+class Permission:
+    """The cabinets for which the user accepts whatever Cian answers."""
+
+    for_all: bool = False
+    labels: frozenset[str] = frozenset()
+
+    @classmethod
+    def read(cls, allow_mass_change: object) -> Permission:
+        """Read the parameter, which a template may have turned into text such as ``False`` or ``['111']``."""
+        value = allow_mass_change or False
+        if isinstance(value, Iterable) and not isinstance(value, str):
+            return cls(labels=frozenset(map(sanitize_id, value)))
+        text = str(value).strip()
+        if parse_flag(text) and not text.isdecimal():  # "1" is a cabinet's id.
+            return cls(for_all=True)
+        if parse_flag(text) is False:
+            return cls()
+        names = re.findall(r"""[^\[\](),'"]+""", text)
+        return cls(labels=frozenset(map(sanitize_id, names)))
+
+    def covers(self, cabinet: Cabinet) -> bool:
+        return self.for_all or sanitize_id(cabinet.name) in self.labels
+
+
+def how_to_allow(cabinet: Cabinet) -> str:
+    return f"run once with allow_mass_change=[{cabinet.name!r}], or True for every cabinet"
+
+
+class MassChangeGuard:
+    """Holds one task's suspicious days back until each cabinet's other days are known."""
+
+    def __init__(self, permission: Permission) -> None:
+        self._permission = permission
+        self._held: dict[Cabinet, list[DayLoss]] = {}
+        self._released: set[Cabinet] = set()
+
+    def check(self, cabinet: Cabinet, loss: DayLoss) -> None:
+        """Raise ``DayHeldError`` unless the day may be written now."""
+        if not loss.is_held or self._permission.covers(cabinet) or cabinet in self._released:
+            return
+        self._held.setdefault(cabinet, []).append(loss)
+        raise DayHeldError(f"{loss.date} is held back.")
+
+    def release(self, cabinet: Cabinet) -> None:
+        """Let the cabinet's held days through, or raise if they add up to a mass change."""
+        held = self._held.pop(cabinet, [])
+        if is_mass_change(held):
+            # Not a final failure: Cian may have recovered by the task's retry.
+            raise AirflowException(_refusal(cabinet, held))
+        self._released.add(cabinet)
+
+
+def _refusal(cabinet: Cabinet, held: Sequence[DayLoss]) -> str:
+    records = sum(loss.records for loss in held)
+    lost_records = sum(loss.lost_records for loss in held)
+    lost_prices = sum(loss.lost_prices for loss in held)
+    lost_spend = sum(loss.lost_spend for loss in held)
+    sentences = [
+        f"A mass change to cabinet {cabinet.name!r} was refused, and {len(held)} stored day(s) were left as they are.",
+        f"Of their {records} records, {lost_records} would vanish and {lost_prices} would lose their price, "
+        f"which would take {lost_spend:,.2f} roubles off the spend.",
+    ]
+    missing_keys = sorted({key for loss in held for key in loss.missing_keys})
+    if missing_keys:
+        sentences.append(f"Cian's answer no longer has values for {', '.join(map(repr, missing_keys))}.")
+    sentences.append(f"If Cian's own site agrees with this answer, {how_to_allow(cabinet)}.")
+    return " ".join(sentences)

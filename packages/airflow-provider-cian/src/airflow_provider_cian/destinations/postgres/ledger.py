@@ -1,0 +1,70 @@
+"""The ledger: for each cabinet-day, what we last stored, and whether the day is finished."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+from ...collection.days import DayRange
+from .session import Transaction, sql_file
+
+
+class Entry(NamedTuple):
+    snapshot_ts: datetime | None
+    """``None`` until the day's first load."""
+    row_count: int
+    phones: str
+    """The form of the stored phones."""
+    checksum: Decimal | None
+    """Of the stored rows. ``None`` for a day last loaded in format 1."""
+    answer_hash: str | None
+    """Of Cian's answer, so that the same answer need not be compared again."""
+
+
+class Contents(NamedTuple):
+    """What the table holds for a day now."""
+
+    records: int
+    prices: int
+    checksum: Decimal
+
+
+def lock_day(db: Transaction) -> Entry:
+    [row] = db.run(sql_file("lock_day"))
+    return Entry(*row)
+
+
+def record_day(db: Transaction, entry: Entry, *, unfinished: bool | None) -> None:
+    """With ``unfinished=None`` that flag stays as it is."""
+    db.run(sql_file("record_day"), unfinished=unfinished, **entry._asdict())
+
+
+def measure_day(db: Transaction) -> Contents:
+    [row] = db.run(sql_file("measure_day"))
+    return Contents(*row)
+
+
+def was_edited(db: Transaction, entry: Entry, contents: Contents) -> bool:
+    """Whether someone else has changed the day's records since we stored them."""
+    if contents.records != entry.row_count:
+        return True
+    if entry.checksum is not None:
+        return contents.checksum != entry.checksum
+    return contents.records > 0 and bool(db.run(sql_file("prices_unlike_log")))
+
+
+def missed_days(db: Transaction, day_range: DayRange) -> list[str]:
+    """The days before the range that this load should fetch too."""
+    if not day_range.catches_up:
+        return []
+    newest = db.value(
+        "SELECT max(date) FROM {ledger} WHERE account_id = %(account_id)s AND date <= %(last)s", last=day_range.last
+    )
+    unfinished = {day for (day,) in db.run(sql_file("unfinished_days"))}
+    return day_range.missed_days(newest, unfinished)
+
+
+def mark_unfinished(db: Transaction, days: list[str]) -> None:
+    """Note the days before fetching them, so that even a killed task leaves a trace of what it missed."""
+    db.run(sql_file("mark_unfinished"), days=days)

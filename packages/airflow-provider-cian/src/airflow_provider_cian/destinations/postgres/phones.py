@@ -1,0 +1,37 @@
+"""A stricter ``phones`` setting, applied to days that are stored already."""
+
+from __future__ import annotations
+
+import json
+
+from ...collection.phones import PhonePolicy
+from . import ledger
+from .session import Transaction
+
+
+def days_to_tighten(db: Transaction, policy: PhonePolicy) -> list[str]:
+    if policy.mode == "keep":
+        return []
+    rows = db.run("SELECT date::text, phones FROM {ledger} WHERE account_id = %(account_id)s AND row_count > 0")
+    return [day for day, form in rows if policy.is_stricter_than(form)]
+
+
+def tighten_day(db: Transaction, policy: PhonePolicy) -> None:
+    """Convert one day's phones. That is our doing and not Cian's, so nothing is logged."""
+    entry = ledger.lock_day(db)
+    if not policy.is_stricter_than(entry.phones):
+        return  # Another load was first.
+    if entry.phones != "keep":
+        policy = PhonePolicy("drop")  # No other form can be made from a masked or hashed number.
+    was_intact = ledger.measure_day(db).checksum == entry.checksum
+
+    phones = db.run("SELECT DISTINCT unnest(ARRAY[{phones}]) FROM {records} WHERE {this_day}")
+    conversions = {phone: policy.convert(phone) for (phone,) in phones if phone is not None}
+    db.run(
+        "UPDATE {records} SET ({phones}) = ({converted_phones}) WHERE {this_day}", conversions=json.dumps(conversions)
+    )
+
+    entry = entry._replace(phones=policy.form, answer_hash=None)
+    if was_intact:  # A new checksum would hide an edit by hand.
+        entry = entry._replace(checksum=ledger.measure_day(db).checksum)
+    ledger.record_day(db, entry, unfinished=None)

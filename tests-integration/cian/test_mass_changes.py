@@ -1,0 +1,95 @@
+"""Cian's bad nights and wrong tokens leave the stored spend alone. Ordinary changes load unattended."""
+
+from collections import Counter
+
+import pytest
+from airflow.exceptions import AirflowException
+from cian.stored import DAY, MONTH, NOTHING, assert_the_log_adds_up, changes, in_cian, in_table
+
+from airflow_provider_cian._compat import AirflowFailException
+
+WEEK = MONTH[:7]
+
+
+def test_a_night_of_empty_answers(cian, database, load):
+    load(0, WEEK, account_ids="all")
+    before = in_table(database)
+    spend = sum(row[-1] or 0 for row in in_cian(cian, WEEK).elements())
+    for cabinet in cian.tokens:
+        for day in WEEK:
+            cian.set_reports(cabinet, day, [])
+    with pytest.raises(AirflowException, match="14 of 14") as caught:
+        load(1, WEEK, account_ids="all", allow_mass_change="False")
+    for part in ("56 would vanish", f"{spend:,.2f} roubles", "allow_mass_change=['111']"):
+        assert part in str(caught.value)
+    assert not isinstance(caught.value, AirflowFailException)
+    assert (in_table(database), changes(database)) == (before, Counter())
+
+    with pytest.raises(AirflowException, match=r"7 of 14 .*\n.*cabinet '222'"):
+        load(2, WEEK, account_ids="all", allow_mass_change=["111"])
+    assert {row[0] for row in in_table(database)} == {"222"}
+    assert load(3, WEEK, account_ids="all", allow_mass_change=True)["vanished"] == 56
+
+
+def test_a_renamed_price_is_named_and_other_days_load(cian, database, load):
+    load(0, WEEK)
+    held = in_cian(cian, WEEK[:3])
+    for day in WEEK[:3]:
+        records = cian.reports("111", day)
+        for record in records:
+            record["finalPrice"] = record.pop("billingPrice")
+        cian.set_reports("111", day, records)
+    cian.revision = 20
+    with pytest.raises(AirflowException, match=r"3 of 7 .*\n.*no longer has values for 'billingPrice'\."):
+        load(1, WEEK)
+    assert in_table(database) == held + in_cian(cian, WEEK[3:])
+    assert {row[2] for row in changes(database)} == set(WEEK[3:])
+
+
+def test_rebilling_and_one_emptied_quiet_day_load(cian, database, load):
+    load(0, WEEK)
+    cian.revision = 20
+    cian.set_reports("111", DAY, [])
+    counts = load(1, WEEK)
+    assert (counts["days"], counts["vanished"]) == (7, 8)
+    assert counts["changed"] > 10
+    assert in_table(database) == in_cian(cian, WEEK)
+    assert_the_log_adds_up(database)
+
+
+def test_another_cabinets_token_writes_nothing_even_on_new_days(cian, connect, database, load):
+    connect("cian_default", cian.connection("111"))
+    load(0, WEEK, account_ids=None)
+    before = in_table(database), database.query("TABLE calls_ledger"), database.query("TABLE calls_cabinets")
+    connect("cian_default", cian.connection("222") | {"login": "111"})
+    with pytest.raises(AirflowException, match=r"token of cabinet '111' has changed.* 24 records.*allow_mass_change"):
+        load(1, MONTH[10:12], account_ids=None)
+    assert (in_table(database), database.query("TABLE calls_ledger"), database.query("TABLE calls_cabinets")) == before
+    assert load(2, WEEK, account_ids=None, allow_mass_change="True")["vanished"] == 56
+
+
+@pytest.mark.parametrize("stored", ["records", "only empty days"])
+def test_a_rotated_token_loads(cian, connect, database, load, stored):
+    for day in WEEK if stored == "only empty days" else WEEK[-2:]:
+        cian.set_reports("111", day, [])
+    load(0, WEEK)
+    for day in WEEK[3:5]:  # Only the third newest day with records can vouch for the token.
+        cian.set_reports("111", day, [])
+    cian.tokens["111"] += "-new"
+    connect("cian_default", cian.connection())
+    assert load(1, MONTH[10:11]) == NOTHING | {"days": 1, "rows": 8, "first_load": 8}
+    cian.requests.clear()
+    load(2, MONTH[10:11])
+    assert [request.key for request in cian.requests if "-" in request.key] == MONTH[10:11]
+
+
+def test_swapped_tokens_are_refused_until_they_are_put_back(cian, connect, database, load):
+    load(0, WEEK, account_ids="all")
+    swapped = [{"id": "111", "token": cian.tokens["222"]}, {"id": "222", "token": cian.tokens["111"]}]
+    connect("cian_default", cian.connection() | {"extra": {"accounts": swapped}})
+    with pytest.raises(AirflowFailException, match=r"(?s)14 of 14 .*swapped.*leave the tables as they are") as caught:
+        load(1, WEEK, account_ids="all", allow_mass_change=True)
+    assert "account_id" not in str(caught.value)
+    connect("cian_default", cian.connection())
+    assert load(2, WEEK, account_ids="all") == NOTHING | {"days": 14, "rows": 112}
+    assert in_table(database) == in_cian(cian, WEEK, cian.tokens)
