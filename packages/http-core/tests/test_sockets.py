@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import os
 import socket
 import ssl
 import struct
@@ -15,6 +16,7 @@ import trustme
 
 from http_core import Endpoint, HttpError, client
 from http_core.client import JsonClient
+from http_core.proxies import proxy_from_environment
 
 HEAD = b"HTTP/1.1 200 OK\r\n"
 
@@ -173,3 +175,57 @@ def test_certificates(serve, get, tmp_path):
     with pytest.raises(HttpError):
         get(url, verify=bundle)
     assert get(url, verify=bundle, cert=(identity,)) == [1]
+
+
+@pytest.mark.parametrize(
+    ("variables", "is_proxied"),
+    [
+        ({"NO_PROXY": "localhost,fd00:1::/64"}, True),
+        ({"NO_PROXY": "fd00:1::/64, 127.0.0.0/8"}, False),
+        ({"NO_PROXY": "10.0.0.0/8,[::1],::1,<local>,*.test,a:b:c,127.0.0.1/99,,"}, True),
+        ({"no_proxy": "127.0.0.1:{port}"}, False),
+        ({"no_proxy": "127.0.0.1:1"}, True),
+        ({"NO_PROXY": "*"}, False),
+        ({"ALL_PROXY": "socks4://127.0.0.1:1", "HTTPS_PROXY": "::nonsense"}, True),
+        ({"HTTP_PROXY": "", "all_proxy": "{proxy}"}, True),
+        ({"HTTP_PROXY": ""}, False),
+    ],
+)
+def test_the_environments_proxy_settings(serve, monkeypatch, variables, is_proxied):
+    origin, proxy = serve(whole), serve(whole)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    for name, value in ({"HTTP_PROXY": proxy.url} | variables).items():
+        monkeypatch.setenv(name, value.format(port=origin.server_port, proxy=f"127.0.0.1:{proxy.server_port}"))
+
+    with JsonClient(Endpoint(origin.url)) as http:
+        http.request("GET", "things")
+
+    assert (len(proxy.seen), len(origin.seen)) == ((1, 0) if is_proxied else (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("url", "no_proxy", "is_exempt"),
+    [
+        ("https://api.example.test", ".example.test", True),
+        ("https://api.example.test", "*.Example.Test:443", True),
+        ("https://notexample.test", "example.test", False),
+        ("https://[fd00:1::5]:8080", "fd00:1::/64", True),
+        ("https://[fd00:2::5]", "fd00:1::/64,10.0.0.0/8", False),
+        ("https://[::1]:8080", "[::1]:8080", True),
+    ],
+)
+def test_which_servers_no_proxy_covers(monkeypatch, url, no_proxy, is_exempt):
+    monkeypatch.setenv("https_proxy", "http://gate.test")
+    monkeypatch.setenv("no_proxy", no_proxy)
+    assert proxy_from_environment(url) == (None if is_exempt else "http://gate.test")
+
+
+def test_a_connection_is_not_used_again_after_the_server_crashed_on_it(serve, get):
+    def crash(handler):
+        handler.wfile.write(b"HTTP/1.1 500 Error\r\nContent-Type: text/plain\r\nContent-Length: 5\r\n\r\nError")
+
+    server = serve(crash, whole)
+
+    assert get(server.url) == [1]
+    assert len({address for address, _ in server.seen}) == 2

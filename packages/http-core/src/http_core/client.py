@@ -152,6 +152,9 @@ class JsonClient:
     def _read(self, response: httpx.Response, method: str, path: str) -> bytes:
         if response.is_stream_consumed:  # by an authentication flow
             return response.content
+        if response.status_code == 500 and response.headers.get("Content-Type", "").startswith("text/plain"):
+            # After this answer uvicorn drops the connection without saying so. Left unread, it is not used again.
+            return b""
         # httpx times each read alone, so a body that drips would never time out.
         deadline = time.monotonic() + self._timeout
 
