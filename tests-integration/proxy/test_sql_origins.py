@@ -1,9 +1,10 @@
 """The SQL origin and its preset, on PostgreSQL and SQLite."""
 
+import os
 import secrets
 import sqlite3
 from contextlib import closing
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import psycopg2
@@ -11,7 +12,7 @@ import pytest
 from model.shorthand import ago, collect, day, follow, synthesize
 
 from dagrun_proxy.errors import CollectionError
-from dagrun_proxy.models import ObservationWindow
+from dagrun_proxy.models import FetchRunsRequest, ObservationWindow, PartitionRange, Subscription
 from dagrun_proxy.origins.sql import AwesomeExecutionOrigin, SqlOrigin
 from dagrun_proxy.testing import check_origin
 
@@ -185,3 +186,67 @@ def test_without_a_state_column_a_row_with_no_completion_time_releases_nothing(e
     collect_table(OPTIONS | {"columns": OPTIONS["columns"] | {"state": None}}, **synthesize())
 
     assert set(newest.states()) == {1, 3}
+
+
+def history(execute, rows, zone="UTC"):
+    """Make a table of (date, start, end, completion time, state) without time zones, and return its options."""
+    execute("CREATE TABLE log (job text, day timestamp, since timestamp, till timestamp, done timestamp, state text)")
+    for *moments, state in rows:
+        spelt = [moment and f"{moment.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M:%S}" for moment in moments]
+        execute("INSERT INTO log VALUES ('orders', ?, ?, ?, ?, ?)", *spelt, state)
+    times = {"logical_date": "day", "data_interval_start": "since", "data_interval_end": "till", "offset": "done"}
+    columns = {role: {"name": name, "timezone": zone} for role, name in times.items()}
+    state = {"name": "state", "success_values": ["OK"], "failure_values": ["BAD"]}
+    return {"table": "log", "columns": {"job_id": "job", "state": state, **columns}}
+
+
+@pytest.mark.parametrize(("partition_by", "partition"), [("data_interval_start", 1), ("data_interval_end", 31)])
+def test_a_rerun_with_a_later_interval_is_found_under_its_own_date(execute, partition_by, partition):
+    options = history(execute, [(day(1), day(80), day(110), ago(days=9), "OK")])
+    subscription = Subscription("a", "orders", origin_options=options, partition_by=partition_by)
+
+    with closing(SqlOrigin("history")) as origin:
+        [run] = origin.fetch_partitions([PartitionRange(subscription, day(partition), day(partition))], 10)
+
+    assert subscription.partition_of(run) == day(partition)
+
+
+@pytest.mark.parametrize(("other", "released"), [("OK", True), ("BAD", False), ("RUNNING", False)])
+def test_a_date_in_the_repeated_hour_needs_every_row_to_succeed(execute, newest, caplog, other, released):
+    first, second, later = (datetime(2025, 10, 26, hour, 30, tzinfo=UTC) for hour in range(3))
+    rows = [(first, ago(days=30), other), (second, ago(minutes=5), "OK")]
+    rows += [(later, ago(days=30), "BAD"), (later, ago(minutes=5), "OK")]  # an ordinary retry
+    options = history(execute, [(date, None, None, done, state) for date, done, state in rows], "Europe/Berlin")
+
+    collect(follow(origin_options=options), origin="sqlalchemy", conn_id="history")
+
+    assert set(newest.runs()) == ({first, later} if released else {later})
+    assert ("an hour that occurs twice" in caplog.text) is not released
+
+
+def read_with(monkeypatch, query, options):
+    """Read the past hour, with this query added to the connection's URI."""
+    monkeypatch.setenv("AIRFLOW_CONN_HISTORY", f"{os.environ['AIRFLOW_CONN_HISTORY']}?{query}")
+    subscription = Subscription("a", "orders", origin_options=options)
+    with closing(SqlOrigin("history")) as origin:
+        return list(origin.fetch_changes(FetchRunsRequest((subscription,), ObservationWindow(ago(hours=1), None), 9)))
+
+
+def test_a_connection_that_requires_tls_does_not_connect_in_clear(on_postgres, monkeypatch):
+    options = history(on_postgres, [(day(1), None, None, ago(minutes=5), "OK")])
+
+    [problem] = read_with(monkeypatch, "sslmode=require", options)
+
+    assert "SSL was required" in problem.reason
+
+
+@pytest.mark.parametrize(
+    ("query", "timeout"), [("cursor=dictcursor", "5min"), ("options=-c%20statement_timeout%3D7s", "7s")]
+)
+def test_statements_have_a_timeout_that_the_connection_may_set(on_postgres, monkeypatch, query, timeout):
+    options = history(on_postgres, [(day(1), None, None, ago(minutes=5), "OK")])
+    on_postgres("CREATE VIEW timed AS SELECT *, current_setting('statement_timeout') AS timeout FROM log")
+
+    [run] = read_with(monkeypatch, query, {"table": "timed", "columns": options["columns"] | {"run_id": "timeout"}})
+
+    assert run.source_run_id == timeout

@@ -1,6 +1,7 @@
 """One column of a history table, and how its values are read."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -12,6 +13,7 @@ from dagrun_proxy import _values as values
 from dagrun_proxy.models import Span, utc
 
 UNIX_SECONDS = "%s"
+_TIME_OF_DAY = re.compile("%[HIXc]")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,15 @@ class Column:
         latest = utc(moment.replace(tzinfo=self.timezone, fold=1))
         return earliest, max(earliest, latest)
 
+    def is_in_repeated_hour(self, value: object) -> bool:
+        """Tell whether a value is a time of day that occurs twice, as the clocks go back."""
+        if self.timezone is None or value is None or value == "" or self._is_date_alone(value):
+            return False
+        moment = self._as_datetime(value)
+        if moment.tzinfo:
+            return False
+        return utc(moment.replace(tzinfo=self.timezone)) < utc(moment.replace(tzinfo=self.timezone, fold=1))
+
     def mapping(self, value: object) -> Mapping[str, Any]:
         try:
             # Drivers differ in whether they decode JSON, so both modes take both forms.
@@ -54,6 +65,13 @@ class Column:
             return values.json_object(value, "it")
         except ValueError as error:
             raise ValueError(f"column {self.name!r} does not hold a JSON object: {error}") from None
+
+    def _is_date_alone(self, value: object) -> bool:
+        if isinstance(value, date):
+            return not isinstance(value, datetime)
+        if self.format:
+            return not _TIME_OF_DAY.search(self.format)
+        return len(str(value).strip()) <= len(date.max.isoformat())
 
     def _as_datetime(self, value: object) -> datetime:
         if isinstance(value, datetime):

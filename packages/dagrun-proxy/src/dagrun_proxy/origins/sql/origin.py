@@ -3,11 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from airflow.sdk import BaseHook
 from sqlalchemy.engine import Engine
 from sqlalchemy.exc import DBAPIError
 
-from dagrun_proxy.errors import AirflowException
 from dagrun_proxy.models import (
     END_OF_TIME,
     ExternalRunEvent,
@@ -18,6 +16,7 @@ from dagrun_proxy.models import (
     Subscription,
 )
 from dagrun_proxy.origins.base import successes
+from dagrun_proxy.origins.sql.database import connect, engine_for
 from dagrun_proxy.origins.sql.layout import AWESOME_EXECUTION, Layout, parse_layout
 from dagrun_proxy.origins.sql.selections import Changes, Partitions, Selection
 from dagrun_proxy.origins.sql.table import TableReader
@@ -70,7 +69,7 @@ class SqlOrigin:
 
         for layout, followers in followers_by_table.items():
             try:
-                with self._get_engine().connect() as connection:
+                with connect(self._get_engine()) as connection:
                     yield from TableReader(self.name, layout, followers).read(connection, selection, page_size)
             except (DBAPIError, ValueError) as error:
                 reason = f"table {layout.table!r} on connection {self.conn_id!r}: {_cause(error)}"
@@ -79,7 +78,7 @@ class SqlOrigin:
 
     def _get_engine(self) -> Engine:
         if self._engine is None:
-            self._engine = _engine_for(self.conn_id)
+            self._engine = engine_for(self.conn_id)
         return self._engine
 
 
@@ -93,18 +92,6 @@ class AwesomeExecutionOrigin(SqlOrigin):
         if subscription.origin_options:
             raise ValueError("this origin takes no origin_options; for another table use 'sqlalchemy'")
         return AWESOME_EXECUTION
-
-
-def _engine_for(conn_id: str) -> Engine:
-    conn = BaseHook.get_connection(conn_id)
-    try:
-        engine: Engine = conn.get_hook().get_sqlalchemy_engine()  # type: ignore[no-untyped-call]
-    except (AirflowException, AttributeError, ImportError) as error:
-        raise AirflowException(
-            f"connection {conn_id!r} of type {conn.conn_type!r} gives no SQL engine ({error}). Install "
-            "that database's Airflow provider: for PostgreSQL, the extra dagrun-proxy[postgres]"
-        ) from None
-    return engine
 
 
 def _cause(error: Exception) -> str:

@@ -55,11 +55,7 @@ class Query:
         return value.is_(None)
 
     def between(self, column: Column, spans: Iterable[Span]) -> Condition:
-        spans = list(spans)
-        if len(spans) > _MAX_RANGES_IN_A_QUERY:
-            firsts, lasts = zip(*spans, strict=True)
-            spans = [(min(firsts), max(lasts))]
-        return sa.or_(*(self._within(column, span) for span in sorted(spans)))
+        return sa.or_(*(self._within(column, span) for span in few_spans(spans)))
 
     def _within(self, column: Column, span: Span) -> Condition:
         bounds = bounds_for(column, self._sample(column), span)
@@ -87,6 +83,15 @@ class Query:
             select = sa.select(value).where(value.is_not(None)).limit(1)
             self._samples[column] = self._connection.execute(select).scalar()
         return self._samples[column]
+
+
+def few_spans(spans: Iterable[Span]) -> list[Span]:
+    """Return these spans or, if they are too many for one query, a single one that holds them all."""
+    ordered = sorted(spans)
+    if len(ordered) <= _MAX_RANGES_IN_A_QUERY:
+        return ordered
+    firsts, lasts = zip(*ordered, strict=True)
+    return [(min(firsts), max(lasts))]
 
 
 def _word(state: RunState) -> Value:

@@ -1,18 +1,33 @@
 """Read one history table, and turn its rows into events."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy.engine import Connection
 
-from dagrun_proxy.models import BEGINNING_OF_TIME, ExternalRunEvent, Problem, RunState, Subscription
+from dagrun_proxy.models import BEGINNING_OF_TIME, ExternalRunEvent, PartitionRange, Problem, RunState, Subscription
 from dagrun_proxy.origins.sql.layout import Layout
 from dagrun_proxy.origins.sql.query import Query
-from dagrun_proxy.origins.sql.selections import Selection
+from dagrun_proxy.origins.sql.selections import Partitions, Selection
+
+log = logging.getLogger(__name__)
 
 Row = Mapping[Any, Any]
+
+_DISPUTED = (
+    "%s: the partition %s is not released. Table %r gives it without a time zone, in an hour that occurs twice as the "
+    "clocks go back, and not all of its rows are successes. If upstream has succeeded, trigger the proxy by hand."
+)
+
+
+class _Doubtful(NamedTuple):
+    subscription: Subscription
+    partition: datetime
+    event: ExternalRunEvent
 
 
 class TableReader:
@@ -27,6 +42,18 @@ class TableReader:
         self, connection: Connection, selection: Selection, page_size: int
     ) -> Iterator[ExternalRunEvent | Problem]:
         query = Query(connection, self._layout, list(self._followers))
+        doubtful = []
+        for subscription, row, item in self._scan(query, selection, page_size):
+            if isinstance(item, ExternalRunEvent) and (partition := self._repeated_partition(subscription, row, item)):
+                doubtful.append(_Doubtful(subscription, partition, item))
+            else:
+                yield item
+        if doubtful:
+            yield from self._unless_disputed(doubtful, query, page_size)
+
+    def _scan(
+        self, query: Query, selection: Selection, page_size: int
+    ) -> Iterator[tuple[Subscription, Row, ExternalRunEvent | Problem]]:
         other_spelling = None
         for row in query.rows(selection.condition(query), page_size):
             job = str(row["job_id"]).strip()
@@ -34,9 +61,37 @@ class TableReader:
                 other_spelling = job  # the database may ignore letter case, or read text as a number
                 continue
             for subscription in self._followers[job]:
-                yield from self._events(subscription, row, selection)
+                for item in self._events(subscription, row, selection):
+                    yield subscription, row, item
         if other_spelling is not None:
             raise ValueError(f"it spells a job {other_spelling!r}; origin_job_id must be spelt the same")
+
+    def _repeated_partition(self, subscription: Subscription, row: Row, event: ExternalRunEvent) -> datetime | None:
+        """Return a success's partition, if the table spells two partitions that way as the clocks go back."""
+        if event.state is not RunState.SUCCESS:
+            return None
+        for role in ("logical_date", subscription.partition_by):
+            column = getattr(self._layout, role)
+            if column and column.is_in_repeated_hour(row[role]):
+                partition = subscription.partition_of(event)
+                if partition == column.time(row[role]):
+                    return partition
+        return None
+
+    def _unless_disputed(self, doubtful: list[_Doubtful], query: Query, page_size: int) -> Iterator[ExternalRunEvent]:
+        """Such a success may belong to the other hour, so it counts only if every row with its date is a success."""
+        ranges = [PartitionRange(each.subscription, each.partition, each.partition) for each in doubtful]
+        disputed = set()
+        for subscription, _, item in self._scan(query, Partitions(ranges), page_size):
+            if isinstance(item, ExternalRunEvent) and item.state is not RunState.SUCCESS:
+                disputed.add((subscription.alias, subscription.partition_of(item)))
+
+        for subscription, partition, event in doubtful:
+            if (subscription.alias, partition) in disputed:
+                log.warning(_DISPUTED, subscription.alias, partition.isoformat(), self._layout.table)
+                yield replace(event, state=RunState.UNFINISHED)
+            else:
+                yield event
 
     def _events(
         self, subscription: Subscription, row: Row, selection: Selection
