@@ -221,3 +221,24 @@ def test_airflow_3_clamps_a_get_silently_and_the_batch_call_is_not_clamped(api):
     page = api.call("GET", TASKS, limit=1000)
     assert len(page["task_instances"]) == (105 if api.is_v1 else 100)
     assert page["total_entries"] == len(api.batch(TASKS)) == 105
+
+
+def test_airflow_3_finds_runs_and_tasks_without_a_date_by_run_after(api):
+    if api.is_v1:
+        api.create(1)
+        assert "run_after" not in api.batch()[0]
+        return
+    for number in (1, 2):
+        api.create(number, logical_date=None, run_after=day(number))
+
+    assert api.batch(logical_date_gte=day(0)) == []
+    assert ids(api.batch(run_after_gte=day(2))) == ids(api.get(run_after_gte=day(2))) == ["r2"]
+    tasks = api.batch(TASKS, run_after_lte=day(1))
+    assert {(task["dag_run_id"], datetime.fromisoformat(task["run_after"])) for task in tasks} == {("r1", day(1))}
+
+
+def test_warnings_and_health_have_their_shapes(api):
+    assert api.call("GET", "dagWarnings", dag_id="orders")["total_entries"] == 0
+    if not api.is_v1:
+        assert api.call("GET", "dagWarnings", dag_id="orders")["dag_warnings"] == []
+        assert "status" in api.call("GET", "monitor/health")["triggerer"]

@@ -85,4 +85,4 @@ def test_one_old_partition_does_not_make_the_target_list_all_history(newest, wir
     tap = wiretap("target", newest)
 
     assert collect(page_size=5)["already_exists"] == 2
-    assert sum(request.path.endswith("/list") for request in tap.requests) == 2
+    assert sum(request.path.endswith("/dagRuns/list") for request in tap.requests) == 2

@@ -1,3 +1,4 @@
+import gzip
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -103,3 +104,25 @@ def test_dags_are_found_by_page_or_by_name_whichever_is_cheaper(hook, connect, r
 
     assert set(found) == {f"dag{number:04}" for number in wanted if number < 1000}
     assert route.call_count == requests
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_rejected_token_is_renewed_when_a_gateway_sends_the_refusal_in_chunks(hook, connect, respx_mock, pack):
+    connect("api", V2, login="me", password="hunter22")
+    tokens = [httpx.Response(201, json={"access_token": token}) for token in ("old-token", "new-token")]
+    respx_mock.post("http://airflow.test/auth/token").mock(side_effect=tokens)
+    respx_mock.get(f"{API}/pools", headers={"Authorization": "Bearer new-token"}).respond(json={"pools": []})
+    body = pack(b'{"detail": "Invalid JWT token"}')
+    headers = {"Content-Encoding": "identity" if pack is bytes else "gzip"}
+    refusal = httpx.Response(403, headers=headers, content=iter([body[:9], body[9:]]))
+    respx_mock.get(f"{API}/pools").mock(side_effect=[refusal])
+
+    assert hook.request("GET", "/pools") == {"pools": []}
+
+
+@pytest.mark.parametrize("body", [b'{"dags": [', b"<html>Sign in</html>", b'{"dags": NaN}'])
+def test_an_answer_that_is_not_json_is_retried_and_then_named(hook, connect, respx_mock, body):
+    connect("api", V2)
+    respx_mock.get(f"{API}/dags").respond(content=body)
+    with pytest.raises(AirflowApiError, match="after 4 attempts: the answer is not JSON"):
+        find_dags(hook, ["a"])
