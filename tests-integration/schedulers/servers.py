@@ -157,7 +157,9 @@ class Prefect(Server):
     def deploy(self, name, **fields):
         flow, _, deployment = name.partition("/")
         flow_id = self.post("/flows/", name=flow)["id"]
-        return self.post("/deployments/", name=deployment, flow_id=flow_id, **fields)["id"]
+        return self.post("/deployments/", name=deployment, flow_id=flow_id, enforce_parameter_schema=False, **fields)[
+            "id"
+        ]
 
     def ticks(self, deployment, first, last):
         """Have the server make a schedule's runs for a past time, and return their ids, oldest first."""

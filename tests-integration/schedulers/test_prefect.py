@@ -54,7 +54,7 @@ def history(server):
 def test_it_keeps_the_contract(origin, history):
     subscriptions = [follow("orders/nightly"), follow("ledger", "b", date_parameter="day")]
 
-    runs = check_origin(origin, subscriptions, ObservationWindow(ago(hours=1), ago(seconds=0)))
+    runs = check_origin(origin, subscriptions, ObservationWindow(ago(days=30), ago(seconds=0)))
 
     successes = [history["ticks"][index] for index in (0, 5, 6)]
     assert states(runs).keys() == {*successes, history["manual"], history["eu"], history["us"], history["no day"]}
@@ -116,8 +116,9 @@ def test_a_real_flow_counts_once_after_its_retry_and_so_does_its_subflow(origin,
 
 def test_states_set_by_hand_are_noticed_though_the_end_time_stays(origin, server):
     deployment = server.deploy("marked/by-hand")
-    wanted = {server.run(deployment, "FAILED"): "COMPLETED" for _ in range(51)}  # more than a page of events
-    wanted[server.run(deployment)] = "FAILED"
+    started = [server.run(deployment, "RUNNING") for _ in range(52)]  # more than a page of events
+    wanted = {server.mark(run_id, "FAILED"): "COMPLETED" for run_id in started[1:]}
+    wanted[server.mark(started[0], "COMPLETED")] = "FAILED"
     since = ago(seconds=0)
     assert changes(origin, "marked", since=since) == []
 

@@ -19,6 +19,7 @@ BY_DAY = {"origin_job_id": "orders/nightly", "alias": "by_day", "origin_options"
 def flow_run(**fields):
     run = {"id": "r", "name": "calm-otter", "flow_id": "f", "deployment_id": "d", "parameters": {}}
     run |= {"state_type": "COMPLETED", "state_name": "Completed", "auto_scheduled": True}
+    run["state"] = {"timestamp": day(2).isoformat()}
     return run | {"expected_start_time": day(1).isoformat(), "end_time": ago(minutes=1).isoformat()} | fields
 
 
@@ -88,6 +89,14 @@ def test_a_run_of_a_deleted_deployment_counts_only_for_its_flow(changes):
     [event] = changes([flow_run(deployment_id="deleted")], NIGHTLY, "orders")
 
     assert event.subscription_alias == "orders"
+
+
+def test_an_old_run_that_ended_without_an_end_time_is_searched_for(changes, respx_mock):
+    [event] = changes([flow_run(state_type="CRASHED", end_time=None)], NIGHTLY, since=day(1))
+
+    assert (event.state, event.observed_at) == ("failed", day(2))
+    searches = [json.loads(call.request.content).get("flow_runs", {}) for call in respx_mock.calls]
+    assert {"is_null_": True} in [search.get("end_time") for search in searches]
 
 
 def test_names_are_looked_up_once(changes, respx_mock):

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from dagrun_proxy.hooks.spans import Spans
 from dagrun_proxy.models import ExternalRunEvent, PartitionRange, Problem, Subscription, utc
 
-LONGEST_LEAD = timedelta(days=90)
+LONGEST_LEAD = timedelta(days=400)
 """How long before its partition's date a run is looked for. Runs after that date are found however late."""
 
 Answer = Iterator[ExternalRunEvent | Problem]

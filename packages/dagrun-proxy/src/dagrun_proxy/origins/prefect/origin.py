@@ -1,7 +1,7 @@
 """The origin's side of the contract."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from dagrun_proxy.models import (
     END_OF_TIME,
@@ -102,7 +102,7 @@ class PrefectOrigin:
             origin_job_id=subscription.origin_job_id,
             source_run_id=run.id,
             logical_date=date,
-            observed_at=run.end_time or datetime.now(UTC),
+            observed_at=run.ended_at,
             metadata={"flow_run_name": run.name, "state_name": run.state_name},
             state=run.state,
             run_type=run.run_type,

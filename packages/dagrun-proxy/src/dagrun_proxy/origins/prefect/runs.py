@@ -8,8 +8,8 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from dagrun_proxy.hooks.paging import Listing, check_size
-from dagrun_proxy.hooks.spans import TICK
-from dagrun_proxy.models import BEGINNING_OF_TIME, END_OF_TIME, ObservationWindow, RunState, Span
+from dagrun_proxy.hooks.spans import EVER, TICK
+from dagrun_proxy.models import BEGINNING_OF_TIME, ObservationWindow, RunState, Span
 from dagrun_proxy.origins.prefect.api import PrefectApi
 
 _FINAL = ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"]
@@ -24,6 +24,10 @@ class _Creator(msgspec.Struct):
     type: str | None = None
 
 
+class _State(msgspec.Struct):
+    timestamp: datetime
+
+
 class FlowRun(msgspec.Struct):
     id: str
     name: str
@@ -35,8 +39,14 @@ class FlowRun(msgspec.Struct):
     end_time: datetime | None
     auto_scheduled: bool
     parameters: dict[str, Any]
+    latest_state: _State = msgspec.field(name="state")
     created_by: _Creator | None = None
     parent_task_run_id: str | None = None
+
+    @property
+    def ended_at(self) -> datetime:
+        """The completion time, or the last change of a run that has none."""
+        return self.end_time or self.latest_state.timestamp
 
     @property
     def state(self) -> RunState:
@@ -99,7 +109,9 @@ class RunReader:
 
         # Unfinished runs come first, so that one which ends meanwhile is in the second list.
         runs = self.due_in([(BEGINNING_OF_TIME, now)], state={"type": {"any_": _UNFINISHED}})
-        runs += self.due_in([(BEGINNING_OF_TIME, END_OF_TIME)], end_time=ended)
+        runs += self.due_in(EVER, end_time=ended)
+        if window.start < now - _EVENTS_LIFE:
+            runs += self._ended_without_starting(window)
         found = {run.id: run for run in runs}
         # A run that a person moves from one final state to another keeps its old end time. Only an event shows it.
         marked = self._ids_in_events(window.start, min(window.end or now, now)) - found.keys()
@@ -127,6 +139,11 @@ class RunReader:
 
         listing = Listing(fetch, time_of=lambda run: run.expected_start_time, id_of=lambda run: run.id)
         return listing.read(spans, self._page_size)
+
+    def _ended_without_starting(self, window: ObservationWindow) -> list[FlowRun]:
+        """Older servers give such a run no end time. A recent one is found by its event, and an old one here."""
+        runs = self.due_in(EVER, state={"type": {"any_": _FINAL}}, end_time={"is_null_": True})
+        return [run for run in runs if run.ended_at in window]
 
     def _ids_in_events(self, since: datetime, until: datetime) -> set[str]:
         since = max(since, until - _EVENTS_LIFE)
