@@ -7,6 +7,4 @@ build_relay_dags(
     conn_id="producer_airflow",
     target_conn_id="target_airflow",
     subscriptions=["daily_orders"],
-    schedule="* * * * *",
-    lookback_seconds=3600,  # the producer may have run before this cluster was up
 )
