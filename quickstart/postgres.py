@@ -22,12 +22,13 @@ class Postgres:
     host = "127.0.0.1"
     username = "postgres"
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, fsync: bool = True) -> None:
         binaries = find_binaries()
         if binaries is None:
             raise RuntimeError("PostgreSQL's initdb was not found; install the server package")
         self._binaries = binaries
         self._folder = folder
+        self._fsync = "on" if fsync else "off"
         # PostgreSQL refuses to run as root.
         self._os_user = "nobody" if os.geteuid() == 0 else None
         self.port = free_port()
@@ -54,6 +55,7 @@ class Postgres:
 
     def start(self) -> None:
         options = f"-h {self.host} -p {self.port} -c unix_socket_directories= -c max_connections=200"
+        options += f" -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--pgdata=data", "--log=postgres.log", f"--options={options}")
 
     def stop(self) -> None:

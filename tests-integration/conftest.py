@@ -37,5 +37,5 @@ def airflow_python():
 def postgres(tmp_path_factory):
     if not find_binaries():
         missing("PostgreSQL")
-    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+    with Postgres(tmp_path_factory.mktemp("postgres"), fsync=False) as server:
         yield server

@@ -30,6 +30,9 @@ def test_a_month_through_rebilling(cian, database, load, monkeypatch):
 
     assert load(0, MONTH, account_ids="all") == NOTHING | {"days": 60, "rows": 480, "first_load": 480}
     assert in_table(database) == in_cian(cian, MONTH, cian.tokens)
+    assert cian.count(status=429) == 0
+    cian.rate_limit = None
+    monkeypatch.setattr("airflow_provider_cian.api.pace.INTERVAL_SECONDS", 0)
 
     rebilled, removed, *rest = cian.reports("111", MONTH[4])
     emptied = cian.reports("222", MONTH[9])
@@ -53,7 +56,6 @@ def test_a_month_through_rebilling(cian, database, load, monkeypatch):
     assert changes(database) == Counter(expected)
     assert_the_log_adds_up(database)
     assert database.query("SELECT count(*) FROM calls_changes AS c WHERE c::text LIKE '%+7000%'") == [(0,)]
-    assert cian.count(status=429) == 0
 
 
 def test_repeated_ids_compare_as_multisets(cian, database, load):

@@ -44,8 +44,8 @@ class Transaction:
         """Run one statement, and return its rows as tuples."""
         values = {**self._values, **values}
         pieces = self._pieces
-        if values:  # The driver then takes every % for a placeholder, even in a table's quoted name.
-            pieces = {name: piece.replace("%", "%%") if '"' in piece else piece for name, piece in pieces.items()}
+        if values:
+            pieces = {name: _escape_percents(piece) for name, piece in pieces.items()}
         self._cursor.execute(statement.format_map(pieces), values or None)
         if self._cursor.description is None:
             return []
@@ -126,6 +126,12 @@ class Session:
                 "transaction or a stuck load."
             )
         return None
+
+
+def _escape_percents(piece: str) -> str:
+    """Given values, the driver takes every % for a placeholder, even in a table's name."""
+    is_quoted_name = piece.startswith('"')
+    return piece.replace("%", "%%") if is_quoted_name else piece
 
 
 def _as_tuple(row: Any) -> tuple[Any, ...]:
