@@ -57,6 +57,7 @@ class CabinetWorker:
             self._progress = Progress(job.run, (hook.token_key, hook.label, job.destination.key))
         self._refusal: AirflowException | None = None
         self._stopped = threading.Event()
+        self._finished = False
 
     def run(self) -> list[Outcome]:
         """Try every day. It raises only if the destination closes."""
@@ -68,6 +69,7 @@ class CabinetWorker:
         held_days = [day for day, outcome in outcomes.items() if _is_held(outcome)]
         for outcome in self._settle(held_days):
             outcomes[outcome.date] = outcome
+        self._finished = True
         return list(outcomes.values())
 
     def stop(self) -> None:
@@ -75,7 +77,8 @@ class CabinetWorker:
         self._stopped.set()
         self._day_threads.shutdown(wait=False, cancel_futures=True)
         self._name_threads.shutdown(wait=False, cancel_futures=True)
-        self._hook.close()
+        if self._finished:  # Closing a socket under a thread that reads it would leave that thread to its timeout.
+            self._hook.close()
 
     def forget_progress(self) -> None:
         if self._progress is None:
