@@ -25,7 +25,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threade
 CABINETS, DAYS = ("111", "222"), 4
 LANES, MOST_ATTEMPTS = 4, 30
 DISK_IS_FULL = "No space left|File too large"
-CAUSES = re.compile(f"failed.* after 4 attempts|PostgreSQL|OperationalError|{DISK_IS_FULL}")
+# A 429 costs no attempt, so a request may have had more than four.
+CAUSES = re.compile(f"failed.* after ([4-9]|[1-9][0-9]) attempts|PostgreSQL|OperationalError|{DISK_IS_FULL}")
 
 
 class Act(NamedTuple):
