@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import Any
 
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.hooks.rows import BareRun
@@ -42,7 +43,7 @@ class EventMaker:
                 origin="airflow",
                 subscription_alias=subscription.alias,
                 origin_job_id=subscription.origin_job_id,
-                source_run_id=run.dag_run_id,
+                source_run_id=_shared(run.dag_run_id),
                 logical_date=_shared(run.logical_date or _partition_date(run)),
                 observed_at=run.end_date or datetime.now(UTC),
                 data_interval_start=_shared(run.data_interval_start),
@@ -101,6 +102,6 @@ def _metadata(run_type: str, task_id: str, partition_key: str | None) -> Mapping
 
 
 @lru_cache(maxsize=4096)
-def _shared(moment: datetime | None) -> datetime | None:
-    """Return one object for equal moments."""
-    return moment
+def _shared(value: Any) -> Any:
+    """Return one object for equal values. DAGs on one schedule have the same dates and run ids."""
+    return value
