@@ -2,7 +2,6 @@ site_name: Cian provider and dagrun-proxy
 site_description: Two packages for Apache Airflow
 
 theme:
-  name: material
   font: false
   features: [navigation.tabs, navigation.sections, navigation.footer, content.code.copy]
 
@@ -12,28 +11,11 @@ validation:
   anchors: warn
 
 markdown_extensions:
-  - admonition
   - tables
   - toc:
       permalink: true
   - pymdownx.highlight
   - pymdownx.superfences
-  - pymdownx.snippets:
-      check_paths: true
-      dedent_subsections: true
-
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [packages/airflow-provider-cian/src, packages/dagrun-proxy/src]
-          options:
-            heading_level: 3
-            merge_init_into_class: true
-            separate_signature: true
-            show_root_heading: true
-            show_source: false
 
 nav:
   - Home: index.md
@@ -52,9 +34,14 @@ nav:
   - dagrun-proxy:
       - proxy/getting-started.md
       - proxy/subscriptions.md
+      - proxy/dates.md
       - proxy/connections.md
       - proxy/troubleshooting.md
+      - proxy/page.md
+      - proxy/watching.md
       - proxy/operations.md
+      - proxy/dagster.md
+      - proxy/prefect.md
       - proxy/sql.md
       - proxy/origins.md
       - proxy/how-it-works.md
@@ -63,6 +50,7 @@ nav:
       - proxy/upgrading.md
       - proxy/reference.md
   - Both packages:
+      - glossary.md
       - http.md
       - performance.md
       - architecture.md

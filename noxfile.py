@@ -1,6 +1,7 @@
 """Every check, build and release. Run it as ./nox; ./nox --list describes the sessions."""
 
 import argparse
+import os
 import re
 import shutil
 import subprocess
@@ -19,7 +20,7 @@ nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "unit", "integration"]
 
 PACKAGES = (CIAN, PROXY)
-INTEGRATION_TESTS = {CIAN: ["cian", "faults/test_cian_*"], PROXY: ["proxy", "faults/test_proxy_*"]}
+INTEGRATION_TESTS = {CIAN: ["cian", "faults/test_cian_*"], PROXY: ["proxy", "schedulers", "ui", "faults/test_proxy_*"]}
 DIST = ROOT / "dist"
 
 
@@ -113,15 +114,22 @@ def faults(session: nox.Session) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """Measure both packages beside the earlier releases, or only the benchmarks named after `--`."""
-    session.run(development() / "python", "-m", "benchmarks", *session.posargs, env={"PYTHONPATH": "tests-integration"})
+    path = os.pathsep.join(["tests-integration", f"packages/{PROXY}/tests"])
+    session.run(development() / "python", "-m", "benchmarks", *session.posargs, env={"PYTHONPATH": path})
 
 
 @nox.session
 def docs(session: nox.Session) -> None:
-    """Build the manual into site/, failing on any warning."""
-    session.run(tools() / "mkdocs", "build", "--strict")
-    if broken := [str(page) for page in Path("docs").rglob("*.md") if re.search("--8(?!<-- )", page.read_text())]:
-        session.error(f"a mistyped include is shown as code in {', '.join(broken)}")
+    """Check that the manual's copied examples and references are current, and build it into site/."""
+    folder = tools()
+    session.run(folder / "python", "docs/refresh.py", "--check")
+    session.run(folder / "zensical", "build", "--clean", "--strict")
+
+
+@nox.session
+def refresh_docs(session: nox.Session) -> None:
+    """Copy the examples and the docstrings into the manual's pages."""
+    session.run(tools() / "python", "docs/refresh.py")
 
 
 @nox.session

@@ -13,7 +13,7 @@ jobs:
   check:
     name: ${{ matrix.command }}
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
@@ -26,9 +26,10 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # the migration tests run an earlier commit
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: sudo .ci/install-programs postgresql chromium
-        if: contains(matrix.command, 'integration')
+      - run: sudo .ci/install-programs postgresql pgbouncer redis-server chromium
+        if: contains(matrix.command, 'integration') || contains(matrix.command, 'demo')
       - run: ${{ matrix.command }}

@@ -18,9 +18,11 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0  # the migration tests run an earlier commit
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: sudo .ci/install-programs postgresql pgbouncer
       # Refuses a tag that is not the package's version.
       - run: ./nox -s release -- "$GITHUB_REF_NAME"
       - uses: actions/upload-artifact@v4
