@@ -57,24 +57,6 @@ def proxy_repeat(scratch):
 
 
 @benchmark
-def proxy_nothing_new(scratch):
-    """A collection that finds nothing.
-
-    Ours also lists both sides' DAGs, which Airflow serves 100 at a time, to catch a misspelt source or an alias that
-    names a real DAG, and looks for cleared runs. The earlier release does neither.
-    """
-    stage = shared_stage()
-    stage.reset(jobs=0, each=0)
-    for count in (20, 1000):
-        with stage.pairs(count):
-            ours, earlier = (stage.collect(side, count) for side in SIDES)
-        assert ours["result"]["observed"] == earlier["result"]["observed"] == 0
-        work = f"Proxy: nothing new, {count:,} subscriptions"
-        yield against_earlier(work, ours, earlier)
-    yield Row(work, len(ours["requests"]), count, "one for each", unit="requests")
-
-
-@benchmark
 def proxy_page_size(scratch):
     """Read 10,000 runs from a source 40 ms away, with the default `page_size` and with others."""
     stage = shared_stage()

@@ -2,8 +2,7 @@
 
 import time
 from contextlib import contextmanager
-from datetime import datetime, timezone
-from functools import partial
+from datetime import datetime, timedelta, timezone
 from statistics import median
 
 from loopback import Relay
@@ -13,10 +12,9 @@ from benchmarks.proxy_stage import SIDES, WINDOW, creates, python_of, shared_sta
 
 
 @contextmanager
-def scheduler_of(stage, side, *, paused, per_loop=20):
+def scheduler_of(stage, side, *, paused):
     """Run a warmed-up scheduler, with 500 runs at the source and none delivered."""
     stage.python = python_of(side)
-    stage.env["AIRFLOW__SCHEDULER__MAX_DAGRUNS_PER_LOOP_TO_SCHEDULE"] = str(per_loop)
     stage.reset(jobs=0, each=0)
     stage.airflow("dags", "reserialize")
     stage.start_service("scheduler")
@@ -33,9 +31,9 @@ def scheduler_of(stage, side, *, paused, per_loop=20):
             stage.airflow("dags", "reserialize")
 
 
-def start_collector(stage):
+def start_collector(stage, window=WINDOW):
     now = datetime.now(timezone.utc)
-    return stage.trigger("collector", now, data_interval_start=WINDOW[0], data_interval_end=WINDOW[1])
+    return stage.trigger("collector", now, data_interval_start=window[0], data_interval_end=window[1])
 
 
 def finish(stage, run_id):
@@ -118,32 +116,59 @@ def proxy_task(scratch):
 def proxy_backlog(scratch):
     """From the start of a collector task that finds 500 new runs until every proxy's task is green.
 
-    Meanwhile a bystander DAG, three empty tasks in a row, is triggered every two seconds. The scheduler examines
-    `max_dagruns_per_loop_to_schedule` runs in a loop and then sleeps for up to a second, so both are measured with
-    Airflow's default of 20, and again with 200. The limit is the time that the scheduler alone takes over 500 runs
-    that already exist.
+    Meanwhile a bystander DAG, three empty tasks in a row, is triggered every two seconds.
     """
     stage = shared_stage()
-    with scheduler_of(stage, "ours", paused=True):
-        finish(stage, start_collector(stage))
-        began = datetime.now(timezone.utc)
-        pause_proxies(stage, False)
-        limit = (stage.wait(partial(last_green, stage), "the backlog") - began).total_seconds()
-        expected = stage.delivered()
-        stage.reset(jobs=0, each=0)
-        stage.trigger("bystander", datetime.now(timezone.utc))
-        [alone] = bystander_times(stage)
+    green, bystander, delivered = {}, {}, {}
+    for side in SIDES:
+        with scheduler_of(stage, side, paused=False):
+            if side == "ours":
+                alone = undisturbed_bystander(stage)
+            green[side], bystander[side] = drain(stage)
+            delivered[side] = stage.delivered()
+    assert delivered["ours"] == delivered["earlier"]
 
-    for per_loop in (20, 200):
-        green, bystander = {}, {}
+    yield Row("Proxy: 500 new runs until all are green", green["ours"], green["earlier"], target=3)
+    work = "Proxy: a bystander's median run during that backlog"
+    worst = "; against ".join(f"{max(times):.1f} s" for times in bystander.values())
+    yield Row(work, median(bystander["ours"]), median(bystander["earlier"]), detail=f"worst {worst}")
+    yield Row(work, median(bystander["ours"]), alone, "no backlog", target=1 / 2)
+
+
+def undisturbed_bystander(stage):
+    for _ in range(5):
+        stage.trigger("bystander", datetime.now(timezone.utc))
+        time.sleep(2)
+    times = bystander_times(stage)
+    stage.sql("DELETE FROM dag_run WHERE dag_id = 'bystander'")
+    return median(times)
+
+
+@benchmark
+def proxy_idle(scratch):
+    """A collector task with 1,000 subscriptions finds nothing. The time is that of `execute()` in a real task.
+
+    Ours checks both sides' DAGs and resyncs in its first collection of each hour, which is measured apart.
+    """
+    stage = shared_stage()
+    first, idle = {}, {}
+    with stage.pairs(1000):
         for side in SIDES:
-            with scheduler_of(stage, side, paused=False, per_loop=per_loop):
-                green[side], bystander[side] = drain(stage)
-                assert stage.delivered() == expected
-        work = f"Proxy: 500 new runs until all are green, {per_loop} a loop"
-        yield Row(work, *green.values(), target=2 if per_loop == 20 else None)
-        if per_loop == 20:
-            yield Row(work, green["ours"], limit, "the scheduler alone")
-        worst = "; against ".join(f"{max(times):.1f} s" for times in bystander.values())
-        work, detail = f"Proxy: a bystander's median run, {per_loop} a loop", f"worst {worst}; alone {alone:.1f} s"
-        yield Row(work, *map(median, bystander.values()), detail=detail)
+            with scheduler_of(stage, side, paused=False):
+                stage.reset(jobs=0, each=0)
+                first[side] = timed_collection(stage)
+                idle[side] = min(timed_collection(stage) for _ in range(3))
+
+    for work, (ours, earlier) in [("first collection of an hour", first.values()), ("nothing new", idle.values())]:
+        detail = f"{ours[1]} requests; against {earlier[1]}"
+        yield Row(f"Proxy: {work}, 1,000 subscriptions", ours[0], earlier[0], detail=detail)
+
+
+def timed_collection(stage):
+    """Return the seconds and the requests of a collection of the last five minutes."""
+    now = datetime.now(timezone.utc)
+    run_id = start_collector(stage, [now - timedelta(minutes=5), now])
+    with stage.requests() as requests:
+        finish(stage, run_id)
+    path = f"dags/collector/dagRuns/{run_id}/taskInstances/collect/xcomEntries/return_value"
+    return stage.api.get(path).raise_for_status().json()["value"], len(requests)

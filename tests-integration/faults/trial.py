@@ -5,10 +5,8 @@ import itertools
 import os
 import pickle
 import resource
-import shutil
 import signal
 import stat
-import subprocess
 import sys
 import threading
 import time
@@ -95,17 +93,6 @@ def _run(task, watch, kill_at, spare_memory):
         state, result = "failed", f"{type(error).__name__}: {error}"
     sys.settrace(None)
     return Ending(state, result, next(calls) - 1)
-
-
-def run_mutated(package_folder, tmp_path, file, sound, broken, *pytest_args):
-    """Run pytest on a copy of a package whose `file` has `broken` in place of `sound`. Return its output."""
-    copy = shutil.copytree(package_folder, tmp_path / package_folder.name, ignore=shutil.ignore_patterns("__pycache__"))
-    text = (copy / file).read_text()
-    assert sound in text, "the source has changed, so this mutation must too"
-    (copy / file).write_text(text.replace(sound, broken))
-    command = [sys.executable, "-m", "pytest", "-x", "--tb=line", "--show-capture=no", "-p", "no:cacheprovider"]
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    return subprocess.run([*command, *pytest_args], env=environment, capture_output=True, text=True).stdout
 
 
 class Endless(BaseHTTPRequestHandler):

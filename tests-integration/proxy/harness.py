@@ -1,6 +1,7 @@
 """Real clusters, with short ways to give them a history and to read it back."""
 
 import json
+import re
 import secrets
 import shutil
 import sqlite3
@@ -15,6 +16,13 @@ from model.shorthand import DAY, ago, day
 from quickstart.cluster import Cluster
 
 DAGS = Path(__file__).parent / "dags"
+MANUAL = (Path(__file__).parents[2] / "docs/proxy/connections.md").read_text()
+
+
+def documented(*purposes):
+    """The permissions in these rows of the manual's table."""
+    rows = [re.search(rf"^\| {purpose} \|(.*)", MANUAL, re.M)[1] for purpose in purposes]
+    return list(dict.fromkeys(re.findall(r"`(can [^`]+)`", "".join(rows))))
 
 
 def command(*arguments, env=None, python=sys.executable):

@@ -41,8 +41,12 @@ def test_status_says_why_each_partition_waits_and_changes_nothing(run, source, t
     source.add_run(day(2), dag="payments")
     before = target.runs()
 
+    while_paused = run("status")
+    source.sql("UPDATE dag SET is_paused = 0 WHERE dag_id = 'orders'")
     grid, as_json = run("status"), run("status", "--json")
+    source.sql("UPDATE dag SET is_paused = 1 WHERE dag_id = 'orders'")
 
+    assert (while_paused.returncode, "upstream is paused: unpause it" in while_paused.stdout) == (1, True)
     assert (grid.returncode, as_json.returncode) == (0, 0), grid.stderr
     lines = [" ".join(line.split()) for line in grid.stdout.splitlines()]
     assert {"UTC Mar 01 Mar 02 Mar 03 Mar 04 Mar 05", "a ✓ ! ✗ … →", "b · → · · ·"} <= set(lines), grid.stdout

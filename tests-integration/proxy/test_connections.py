@@ -3,24 +3,16 @@
 import json
 import re
 import time
-from pathlib import Path
 
 import jwt
 import pytest
 from model.shorthand import collect, day, follow
+from proxy.harness import documented
 
 from dagrun_proxy.errors import CollectionError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.hooks.dags import task_ids_of
 from dagrun_proxy.hooks.session import Session
-
-MANUAL = (Path(__file__).parents[2] / "docs/proxy/connections.md").read_text()
-
-
-def documented(*purposes):
-    """The permissions in these rows of the manual's table."""
-    rows = [re.search(rf"^\| {purpose} \|(.*)", MANUAL, re.M)[1] for purpose in purposes]
-    return list(dict.fromkeys(re.findall(r"`(can [^`]+)`", "".join(rows))))
 
 
 def logins(tap):

@@ -216,3 +216,32 @@ def test_a_refused_run_gives_the_servers_reason_and_blocks_no_other(newest):
         collect(follow(), follow(alias="b", metadata={"__type": "x"}))
 
     assert set(newest.states()) == {1}
+
+
+@pytest.mark.full
+def test_an_alias_that_two_files_define_is_refused(newest):
+    newest.add_run(day(1))
+    twin = newest.dags / "twin.py"
+    twin.write_text("from dagrun_proxy.dags import build_proxy_dags  # an airflow dag\nbuild_proxy_dags(['c'])")
+    newest.start_service("dag-processor")
+    try:
+        newest.wait(lambda: newest.sql("SELECT 1 FROM dag_warning WHERE dag_id = 'c'"), "the warning")
+        with pytest.raises(CollectionError, match="c: Airflow warns that two files define this DAG"):
+            collect(follow(alias="c"), follow())
+    finally:
+        newest.stop_service("dag-processor")
+        twin.unlink()
+        newest.airflow("dags", "reserialize")
+        newest.sql("DELETE FROM dag_warning")
+    assert (newest.states("c"), set(newest.states())) == ({}, {1})
+
+
+def test_a_proxy_run_that_the_target_cannot_list_blocks_no_other_alias(newest, no_backoff):
+    newest.add_run(day(1))
+    newest.trigger("b", day(1))
+    newest.sql("UPDATE dag_run SET conf = '[1]' WHERE dag_id = 'b'")
+
+    with pytest.raises(CollectionError, match=r"\[target\] b: the runs of DAG 'b' cannot be listed") as failure:
+        collect(follow(), follow(alias="b"))
+
+    assert (len(failure.value.problems), set(newest.states())) == (1, {1})

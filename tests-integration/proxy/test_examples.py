@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples" / "proxy"
 DELIVERS = {
     "two_clusters.py": {"daily_orders": {1}},
+    "start_consumers.py": {"orders.announced": {1}},
     "one_cluster.py": {"orders.extracted": {1}, "orders.loaded": {1}},
     "airflow_2_to_3.py": {"payments.ready": {2}},
     "sql_history.py": {"ledger.closed": {1}, "rates.loaded": {2}},
@@ -67,7 +68,8 @@ def history_table(postgres):
 
 
 def test_no_example_is_left_out():
-    assert {file.name for file in EXAMPLES.glob("*.py")} == set(DELIVERS)
+    with_their_own_servers = {"dagster_dag.py", "prefect_dag.py"}  # run in tests-integration/schedulers
+    assert {file.name for file in EXAMPLES.glob("*.py")} == set(DELIVERS) | with_their_own_servers
 
 
 def test_the_readme_shows_the_two_cluster_example():

@@ -65,6 +65,10 @@ def hiding_problems_with_outages(collect):
     return broken
 
 
+def ignoring_marks_by_hand(changed_in):
+    return lambda *arguments, **options: changed_in(*arguments, **options | {"by_hand": False})
+
+
 def missing_on_failure(read_variable):
     def broken(key):
         try:
@@ -88,7 +92,7 @@ MUTATIONS = {
         f"{ENGINE}.write.new_run:_held_until", returning(None), "wrongly released"
     ),
     "one index stands for a mapped task": mutation(
-        "dagrun_proxy.origins.airflow.runs:state_of", by_the_best_index, "wrongly released"
+        "dagrun_proxy.origins.airflow.events:state_of", by_the_best_index, "wrongly released"
     ),
     "a gap is not looked up at the source": mutation(
         f"{ENGINE}.plan.drafts:draft", without_doubts_about_gaps, "wrongly released"
@@ -105,7 +109,7 @@ MUTATIONS = {
     ),
     "a mark passes a problem": mutation(f"{ENGINE}.collection:collect", hiding_problems_with_outages, LOST_OR_WRONG),
     "states set by hand go unseen": mutation(
-        "dagrun_proxy.origins.airflow.runs:RunReader.marked_in", returning([]), LOST_OR_WRONG
+        "dagrun_proxy.origins.airflow.runs:RunReader.changed_in", ignoring_marks_by_hand, LOST_OR_WRONG
     ),
     "paging stops after one page": mutation(
         "dagrun_proxy.hooks.paging:Listing._unread_parts", returning([]), "lost|out of step"

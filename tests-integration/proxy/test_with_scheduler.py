@@ -6,8 +6,8 @@ import time
 from datetime import datetime
 
 import pytest
-from model.shorthand import ago, day
-from proxy.harness import DAGS
+from model.shorthand import ago, collect, day
+from proxy.harness import DAGS, stored
 
 from quickstart.processes import wait_until
 
@@ -50,7 +50,7 @@ def test_consumers_follow_an_upstream_that_succeeds_is_cleared_fails_and_succeed
         verdict.with_suffix(".new").write_text(outcome)
         verdict.with_suffix(".new").replace(verdict)
 
-    def collect():
+    def run_collector():
         assert target.wait_for_run("by_hand", target.trigger("by_hand")) == "success"
 
     def start_consumer():
@@ -65,12 +65,12 @@ def test_consumers_follow_an_upstream_that_succeeds_is_cleared_fails_and_succeed
     upstream_will("succeed")
     upstream = source.trigger("live", day(1))
     assert source.wait_for_run("live", upstream) == "success"
-    collect()
+    run_collector()
     expect(start_consumer(), **all_released)
 
     verdict.unlink()
     source.clear(upstream, dag="live")
-    collect()
+    run_collector()
     assert target.runs("live_proxy") == {}
     started_while_cleared = start_consumer()
     expect(started_while_cleared, **waiting, strict_plain="running", strict_deferrable="deferred")
@@ -78,7 +78,7 @@ def test_consumers_follow_an_upstream_that_succeeds_is_cleared_fails_and_succeed
     target.sql("DELETE FROM seen")
     upstream_will("fail")
     assert source.wait_for_run("live", upstream) == "failed"
-    collect()
+    run_collector()
     expect(started_while_cleared, **waiting, **dict.fromkeys(STRICT, "failed"))
     started_while_failed = start_consumer()
     expect(started_while_failed, **waiting, **dict.fromkeys(STRICT, "failed"))
@@ -89,7 +89,7 @@ def test_consumers_follow_an_upstream_that_succeeds_is_cleared_fails_and_succeed
     upstream_will("succeed")
     source.clear(upstream, dag="live")
     assert source.wait_for_run("live", upstream) == "success"
-    collect()
+    run_collector()
     for consumer in (started_while_cleared, started_while_failed):
         expect(consumer, **dict.fromkeys(PATIENT, "success"))
     expect(start_consumer(), **all_released)
@@ -123,3 +123,63 @@ def test_a_plain_cron_collector_paused_over_several_periods_loses_nothing(runnin
 
     wait_until(lambda: target.states("cron_proxy") == dict.fromkeys((1, 2, 3), "success"), "three green proxies", 60)
     assert target.task_states(target.runs("cron_proxy")[day(1)]) == {"done": "success"}
+
+
+def test_a_watching_collector_releases_announces_and_survives_a_lost_trigger(running):
+    source, target = running
+
+    def collector_task():
+        rows = target.sql("SELECT run_id, state FROM task_instance WHERE dag_id = 'watching'")
+        return rows[0] if len(rows) == 1 else {}
+
+    def until_deferred():
+        wait_until(lambda: collector_task().get("state") == "deferred", "the collector to watch")
+
+    def until_proxies_are(*days):
+        wait_until(lambda: target.states("watched_proxy") == dict.fromkeys(days, "success"), f"green proxies {days}")
+
+    history = source.add_run(day(1), dag="payments", ended=ago(hours=2))
+    target.call("PATCH", "dags/watching", {"is_paused": False})
+    until_deferred()
+    news = source.add_run(day(2), dag="payments", ended=ago(seconds=0))
+    until_proxies_are(1, 2)
+
+    [event] = target.call("GET", "assets/events")["asset_events"]
+    assert (event["name"], event["extra"]["partition"]) == ("payments", day(2).isoformat())
+    assert event["extra"]["source_run_id"] == news
+    started = "SELECT run_type, state FROM dag_run WHERE dag_id = 'started_by_asset'"
+    wait_until(lambda: target.sql(started) == [{"run_type": "asset_triggered", "state": "success"}], "the consumer")
+
+    # That consumer's run has no date, and is itself a source for sensors that line up with its day.
+    assert target.wait_for_run("aligning", target.trigger("aligning")) == "success"
+    assert target.wait_for_run("lined_up", target.trigger("lined_up", ago(seconds=1))) == "success"
+
+    source.clear(history, dag="payments")
+    until_proxies_are(2)
+
+    until_deferred()
+    target.sql("UPDATE task_instance SET trigger_timeout = ? WHERE dag_id = 'watching'", stored(ago(minutes=1)))
+    assert target.wait_for_run("watching", collector_task()["run_id"]) == "success"
+    target.call("PATCH", "dags/watching", {"is_paused": True})
+
+
+def test_the_scheduler_completes_a_run_whose_skipped_task_was_repaired(running, connect):
+    source, target = running
+    connect("source", source.token_connection())
+    connect("target", target.token_connection())
+    source.add_run(day(1))
+    collect()
+    wait_until(lambda: target.states() == {1: "success"}, "a green proxy")
+    target.sql("UPDATE task_instance SET state = 'skipped' WHERE dag_id = 'a'")
+
+    assert collect()["repaired"] == 1
+    wait_until(lambda: target.task_states(target.runs()[day(1)]) == {"done": "success"}, "a green task")
+    wait_until(lambda: target.states() == {1: "success"}, "a green proxy")
+    assert collect()["repaired"] == 0
+
+
+@pytest.mark.full
+def test_airflow_dags_test_collects_once(running):
+    _, target = running
+    output = target.airflow("dags", "test", "watching")
+    assert "Not watching, so new runs wait for the next collection: this is a test run" in output

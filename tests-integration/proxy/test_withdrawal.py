@@ -145,7 +145,7 @@ def test_a_mirror_cut_short_is_finished_or_replaced(source, target, wiretap, no_
     tap.fault_for = lambda method, path, body: "500" if method == "PATCH" and dies_at in body else None
     with pytest.raises(CollectionError, match="could not mirror"):
         collect(follow(mirror_failures=True))
-    assert target.runs()[day(1)]["run_after"].startswith("2999")
+    assert target.runs()[day(1)]["run_after"].startswith("2038-01-01")
 
     tap.fault_for = lambda *request: None
     source.mark(run_id, upstream)

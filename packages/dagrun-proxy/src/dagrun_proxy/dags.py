@@ -19,8 +19,9 @@ from dagrun_proxy.origins.registry import origin_class, parse_origin
 # run, so the proxies share one allowance, which bounds their wait however long the backlog is.
 _SHARED_ACTIVE_RUNS = 512
 _LEAST_ACTIVE_RUNS = 16
-_DEFAULT_SCHEDULE = "*/5 * * * *"
-_NOT_GIVEN: Any = object()
+_EVERY_FIVE_MINUTES = "*/5 * * * *"
+DEFAULT: Any = object()
+"""Stands for a `schedule` that is not given, since `None` is a schedule too."""
 
 
 def build_proxy_dags(
@@ -74,7 +75,7 @@ def build_relay_dags(
     target_conn_id: str,
     subscriptions: Iterable[SubscriptionLike],
     origin: str | type = "airflow",
-    schedule: Any = _NOT_GIVEN,
+    schedule: Any = DEFAULT,
     watch: bool | None = None,
     owner: str = "dagrun-proxy",
     tags: Iterable[str] = (),
@@ -108,7 +109,7 @@ def build_relay_dags(
         raise ValueError(f"{dag_id!r} is both the collector's dag_id and an alias")
     if watch is None:
         # A schedule or a pool of one's own limits the load on the source, which watching would undo.
-        is_limited = schedule is not _NOT_GIVEN or collector_args.get("pool") is not None
+        is_limited = schedule is not DEFAULT or collector_args.get("pool") is not None
         watch = not is_limited and getattr(origin_class(parse_origin(origin)), "watched_by_default", False)
     defaults: dict[str, Any] = {
         "task_id": "collect",
@@ -119,7 +120,7 @@ def build_relay_dags(
     with DAG(
         dag_id,
         description=f"Collects runs from {conn_id} for the proxy DAGs.",
-        schedule=_DEFAULT_SCHEDULE if schedule is _NOT_GIVEN else schedule,
+        schedule=_EVERY_FIVE_MINUTES if schedule is DEFAULT else schedule,
         start_date=datetime(2025, 1, 1, tzinfo=UTC),
         catchup=False,
         max_active_runs=1,

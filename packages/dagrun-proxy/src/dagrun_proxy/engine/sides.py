@@ -59,12 +59,18 @@ class Sides:
 
         withdraw = self.settings.withdraw and self.source.can_reread
         drafts = {}
+        unlistable = self.target.unlistable()
+        problems = []
         for alias, runs in observed.items():
+            if alias in unlistable:
+                problems.append(Problem("target", alias, unlistable[alias]))
+                continue
             subscription = self.settings.by_alias[alias]
             drafts[alias] = draft(
                 subscription, runs, held[alias], withdraw=withdraw, synthesise=assignment.synthesises, survey=survey
             )
-        return self._confirm(drafts)
+        plan = self._confirm(drafts)
+        return Plan(plan.steps, problems + plan.problems)
 
     def _confirm(self, drafts: Mapping[str, Draft]) -> Plan:
         """Read the drafts' doubts at the source, and plan on what it shows."""

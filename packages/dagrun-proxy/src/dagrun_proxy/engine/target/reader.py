@@ -70,6 +70,10 @@ class TargetReader:
                 found[alias].update(older)
         return found
 
+    def unlistable(self) -> Mapping[str, str]:
+        """Return the aliases whose runs the server could not list, each with the reason."""
+        return self._runs.faults.reasons
+
     def damaged(self, aliases: Collection[str]) -> Mapping[str, set[datetime]]:
         return self._runs.damaged(aliases)
 

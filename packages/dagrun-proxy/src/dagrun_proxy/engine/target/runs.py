@@ -1,9 +1,10 @@
 """Read the proxy DAGs' runs in bulk, and say what each one means."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 from dagrun_proxy.engine.plan.steps import ProxyRun, ProxyState
@@ -13,6 +14,7 @@ from dagrun_proxy.engine.target.ownership import NEVER, RUN_ID_PREFIX, conf_if_o
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.hooks.listings import list_runs, list_task_instances
+from dagrun_proxy.hooks.narrowing import Faults
 from dagrun_proxy.hooks.rows import Run, TaskInstance
 from dagrun_proxy.hooks.spans import EVER, Spans, points
 from dagrun_proxy.models import Span, utc
@@ -26,6 +28,7 @@ class RunReader:
         self._settings = settings
         self._hook = hook
         self._may_read_tasks = True
+        self.faults = Faults()
 
     def read(self, wanted: Mapping[str, Collection[Span]]) -> RunsByAlias:
         """Return each alias's runs within its spans, by logical date."""
@@ -52,7 +55,8 @@ class RunReader:
     def damaged(self, aliases: Collection[str]) -> dict[str, set[datetime]]:
         """Return the partitions, of any age, whose proxy run has a skipped task or is a failure left queued."""
         mirroring = {alias for alias in aliases if self._settings.by_alias[alias].mirror_failures}
-        parked = list_runs(self._hook, "logical_date", dag_ids=mirroring, states=["queued"], run_after_gte=NEVER)
+        left_queued = {"states": ["queued"], "run_after_gte": NEVER}
+        parked = list_runs(self._hook, "logical_date", dag_ids=mirroring, faults=self.faults, **left_queued)
         rows: list[Run | TaskInstance] = [*parked.read(EVER, self._settings.page_size)]
         rows += self._skipped_tasks(set(aliases), EVER)
 
@@ -62,15 +66,12 @@ class RunReader:
                 partitions[row.dag_id].add(utc(row.logical_date))
         return partitions
 
-    def _list(self, wanted: Mapping[str, Collection[Span]]) -> list[tuple[datetime, Run]]:
+    def _list(self, wanted: Mapping[str, Collection[Span]]) -> Iterator[tuple[datetime, Run]]:
         spans_of = {alias: Spans(spans) for alias, spans in wanted.items() if spans}
-        every_span = [span for spans in wanted.values() for span in spans]
-        listing = list_runs(self._hook, "logical_date", dag_ids=set(spans_of))
-        found = []
-        for run in listing.read(every_span, self._settings.page_size):
+        listing = list_runs(self._hook, "logical_date", dag_ids=set(spans_of), faults=self.faults)
+        for run in listing.stream(chain.from_iterable(wanted.values()), self._settings.page_size):
             if run.logical_date and run.logical_date in spans_of[run.dag_id]:
-                found.append((utc(run.logical_date), run))
-        return found
+                yield utc(run.logical_date), run
 
     def _task_states(self, runs: set[_Key]) -> dict[_Key, str | None]:
         tasks = self._tasks({alias for alias, _ in runs}, points(date for _, date in runs))
