@@ -72,6 +72,11 @@ class Postgres:
         self._run("createdb", *server, f"--template={template}", name)
         return f"postgresql://{self.username}:{self.password}@{self.host}:{self.port}/{name}"
 
+    def connection(self, database: str) -> dict[str, object]:
+        """The fields of an Airflow connection to one of this server's databases."""
+        login = {"login": self.username, "password": self.password}
+        return {"conn_type": "postgres", "host": self.host, "port": self.port, "schema": database, **login}
+
     def _run(self, program: str, *arguments: str) -> None:
         done = subprocess.run(
             [self._binaries / program, *arguments],

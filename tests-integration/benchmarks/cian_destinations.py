@@ -8,14 +8,12 @@ from pathlib import Path
 
 import boto3
 import openpyxl
-import psycopg2
 import pyarrow.parquet
 from moto.server import ThreadedMotoServer
 
 from benchmarks.cian_stage import RANGE, paths_of, run
 from benchmarks.harness import Row, benchmark, cost
 from quickstart.cian_sandbox import CianSandbox
-from quickstart.postgres import Postgres
 
 SIZES = (1_000, 100_000)
 DAY = {"date_from": "2026-03-01", "date_to": "2026-03-01", "account_ids": ["111"]}
@@ -53,32 +51,6 @@ def cian_formats(scratch):
             yield Row(
                 f"Cian: {count:,} records to {name}", ours["seconds"], plain["seconds"], "JSON", detail=cost(ours)
             )
-
-
-@benchmark
-def cian_postgres(scratch):
-    """A first load and an unchanged reload, beside collecting a CSV file and a plain COPY of it."""
-    with Postgres(scratch) as server, closing(psycopg2.connect(server.create_database("cian"))) as database:
-        database.autocommit = True
-        cursor = database.cursor()
-        login = {"host": server.host, "port": server.port, "login": server.username, "password": server.password}
-        connections = {"postgres_default": {"conn_type": "postgres", "schema": "cian", **login}}
-        operator = "transfers.cian_to_postgres.CianToPostgresOperator"
-        for count, sandbox in days():
-            table = f"calls_{count}"
-            first, again = (collect(sandbox, scratch, operator, connections, table=table) for _ in range(2))
-            file = collect(sandbox, scratch, RANGE, base_dir=str(scratch), output_format="csv", add_account_id=True)
-            cursor.execute(f"CREATE TABLE {table}_copied (LIKE {table} INCLUDING ALL)")
-            with Path(paths_of(file)[0]).open("rb") as csv:
-                copy = seconds_of(cursor.copy_expert, f"COPY {table}_copied FROM STDIN (FORMAT csv, HEADER)", csv)
-            cursor.execute(f"SELECT count(*) FROM (TABLE {table} INTERSECT ALL TABLE {table}_copied) AS same")
-            assert cursor.fetchone() == (count,)
-            for name, ours in (("first load", first), ("reload", again)):
-                work, detail = (
-                    f"Cian: {count:,} records to PostgreSQL, {name}",
-                    f"{cost(ours)}; COPY alone {copy:.2f} s",
-                )
-                yield Row(work, ours["seconds"], file["seconds"] + copy, "CSV and COPY", detail=detail)
 
 
 @benchmark
