@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +24,7 @@ nox.options.sessions = ["lint", "types", "unit", "integration"]
 PACKAGES = (CIAN, PROXY)
 INTEGRATION_TESTS = {CIAN: ["cian", "faults/test_cian_*"], PROXY: ["proxy", "schedulers", "ui", "faults/test_proxy_*"]}
 DIST = ROOT / "dist"
+NO_TESTS_SELECTED = 5  # pytest's exit status
 
 
 class Case(NamedTuple):
@@ -84,9 +87,7 @@ def types(session: nox.Session) -> None:
 @nox.session
 def unit(session: nox.Session) -> None:
     """Run the packages' own tests on the checkout, with this Python and the newest Airflow."""
-    pytest = development() / "pytest"
-    for package in ("http-core", *PACKAGES):
-        session.run(pytest, f"packages/{package}/tests", *session.posargs)
+    run_side_by_side(session, *([f"packages/{package}/tests"] for package in ("http-core", *PACKAGES)))
 
 
 @nox.session
@@ -102,13 +103,21 @@ def tests(session: nox.Session, case: Case) -> None:
 @nox.session
 def integration(session: nox.Session) -> None:
     """Test on real schedulers, databases and sockets. `-- --full` adds the slow tests and other Airflows."""
-    session.run(development() / "pytest", *session.posargs)
+    if any(Path(argument.partition("::")[0]).exists() for argument in session.posargs):
+        session.run(development() / "pytest", *session.posargs)
+        return
+    environments.python_for(NEWEST)  # both halves use it, and must not build it at once
+    of_the_proxy = integration_tests_of(PROXY)
+    run_side_by_side(session, of_the_proxy, [f"--ignore={path}" for path in of_the_proxy])
 
 
 @nox.session
 def faults(session: nox.Session) -> None:
     """Run 200 seeded fault trials of each product, or `-- --trials N`."""
-    session.run(development() / "pytest", "tests-integration/faults", "--full", "-s", "--trials=200", *session.posargs)
+    environments.python_for(NEWEST)
+    options = ["--full", "-s", "--trials=200"]
+    of_each_product = [sorted(ROOT.glob(f"tests-integration/faults/test_{name}_*.py")) for name in ("cian", "proxy")]
+    run_side_by_side(session, *([*files, *options] for files in of_each_product))
 
 
 @nox.session
@@ -165,8 +174,7 @@ def release(session: nox.Session) -> None:
     for case in MATRIX:
         if case.package in wheels:
             test_wheel(session, case, wheels[case.package])
-    patterns = [f"tests-integration/{pattern}" for package in packages for pattern in INTEGRATION_TESTS[package]]
-    paths = [path for pattern in patterns for path in sorted(ROOT.glob(pattern))]
+    paths = [path for package in packages for path in integration_tests_of(package)]
     session.run(development() / "pytest", *paths, env={"CI": "true"})  # so that a missing program skips nothing
     if options.upload:
         session.run("uv", "publish", *([f"--publish-url={options.publish_url}"] if options.publish_url else []))
@@ -198,6 +206,28 @@ def pin(session: nox.Session) -> None:
     for package, version, first in ((CIAN, "2.9", "2.9.1"), (PROXY, "3.1", "3.1.0")):
         bounds = [f"apache-airflow=={first}", *OLD_AIRFLOW_BOUNDS[version], *OLD_AIRFLOW_BOUNDS.get(first, [])]
         resolve(f"lowest-{package}", AIRFLOWS[version].python, [package], bounds, "--resolution=lowest-direct")
+
+
+def integration_tests_of(package: str) -> list[Path]:
+    folder = ROOT / "tests-integration"
+    return [path for pattern in INTEGRATION_TESTS[package] for path in sorted(folder.glob(pattern))]
+
+
+def run_side_by_side(session: nox.Session, *selections: Sequence[str | Path]) -> None:
+    """Run pytest on each selection at once, since one of them seldom fills two cores. Print each output as it ends."""
+    pytest = development() / "pytest"
+
+    def run(selection: Sequence[str | Path]) -> int:
+        command = [pytest, *selection, *session.posargs]
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        print(done.stdout, flush=True)
+        return done.returncode
+
+    with ThreadPoolExecutor() as pool:
+        statuses = set(pool.map(run, selections))
+    # With `-k`, some selections may be left without a test.
+    if statuses - {NO_TESTS_SELECTED} != {0}:
+        session.error("some tests failed, or none ran")
 
 
 def version_of(package: str) -> str:

@@ -125,9 +125,9 @@ class Airflow(Cluster):
         page = self.call("GET", f"dags/{run['dag_id']}/dagRuns/{run['dag_run_id']}/taskInstances")
         return {task["task_id"]: task["state"] for task in page["task_instances"]}
 
-    def user_with(self, permissions):
+    def user_with(self, permissions, name=None):
         """Return a connection for a new user whose one role has these permissions, such as `can read on DAGs`."""
-        name, password = f"user_{secrets.token_hex(4)}", secrets.token_hex(8)
+        name, password = name or f"user_{secrets.token_hex(4)}", secrets.token_hex(8)
         pairs = (permission.split(" on ") for permission in permissions)
         actions = [{"action": {"name": verb.replace(" ", "_")}, "resource": {"name": noun}} for verb, noun in pairs]
         self.call("POST", f"{self.url}/auth/fab/v1/roles", {"name": name, "actions": actions})
