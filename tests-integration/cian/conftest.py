@@ -120,3 +120,21 @@ def bucket(s3_server, connect):
     bucket.objects.delete()
     bucket.contents = lambda: {item.key: item.get()["Body"].read() for item in bucket.objects.all()}
     return bucket
+
+
+@pytest.fixture(scope="session")
+def clickhouse_server(tmp_path_factory):
+    from cian.clickhouse_server import ClickHouse
+
+    with ClickHouse(tmp_path_factory.mktemp("clickhouse")) as server:
+        yield server
+
+
+@pytest.fixture
+def clickhouse(clickhouse_server, connect):
+    """A new database behind the connection `clickhouse_default`."""
+    name = f"cian_{uuid4().hex}"
+    clickhouse_server.query(f"CREATE DATABASE {name}")
+    clickhouse_server.database = name
+    connect("clickhouse_default", clickhouse_server.connection())
+    return clickhouse_server

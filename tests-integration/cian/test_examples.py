@@ -3,17 +3,13 @@
 import itertools
 import json
 import os
-import runpy
+import re
 import subprocess
 import sys
-import threading
 from datetime import datetime, timedelta, timezone
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
-from urllib.parse import parse_qs, urlsplit
 
-import chdb.session
 import openpyxl
 import pytest
 
@@ -138,56 +134,53 @@ def test_excel(runner, cian):
     assert openpyxl.load_workbook(path)["Обращения"].max_row == 1 + 2 * 3 * 8
 
 
-@pytest.fixture
-def clickhouse(connect, tmp_path):
-    """chdb, behind the part of ClickHouse's HTTP interface that the example uses."""
-    session = chdb.session.Session(str(tmp_path / "clickhouse"))
+@pytest.mark.parametrize("runner", ["this"], indirect=True)  # Only this environment has ClickHouse's provider.
+def test_clickhouse_after_the_upgrade_step(runner, cian, clickhouse):
+    clickhouse.query("CREATE TABLE cian_calls (id String) ENGINE = MergeTree ORDER BY id")
+    assert runner.run("clickhouse_dag.py").state == "failed"
+    [upgrade_step] = re.findall("RENAME TABLE .*", (ROOT / "docs/cian/clickhouse.md").read_text())
+    clickhouse.query(upgrade_step)
+    assert runner.run("clickhouse_dag.py").state == "success"
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            [query] = parse_qs(urlsplit(self.path).query)["query"]
-            (tmp_path / "body").write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
-            session.query(query.replace(" FORMAT ", f" FROM INFILE '{tmp_path / 'body'}' FORMAT "))
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        connect("clickhouse_http", {"conn_type": "http", "host": f"http://127.0.0.1:{server.server_port}"})
-        yield lambda query: [json.loads(row) for row in session.query(query, "JSONEachRow").bytes().splitlines()]
-        server.shutdown()
-    session.close()
+    keep_only(cian, DAYS[:2])
+    assert runner.run("clickhouse_dag.py").state == "success"
+    records = [record for cabinet in cian.tokens for day in DAYS for record in cian.reports(cabinet, day)]
+    spend = sum(record["billingPrice"] or 0 for record in records)
+    assert clickhouse.query("SELECT count(), sum(billing_price) FROM cian_calls") == [(32, spend)]
 
 
-def test_clickhouse_over_two_overlapping_runs(runner, cian, clickhouse, monkeypatch):
+def test_the_snapshot_queries(cian, clickhouse, run_at, tmp_path):
+    layout = {"add_account_id": True, "add_snapshot_ts": True}
+    clickhouse.query(f"CREATE TABLE cian_call_history ({clickhouse_columns(**layout)}) ENGINE = Memory")
+    clickhouse.query(
+        "CREATE TABLE cian_snapshots (account_id String, date Date, snapshot_ts DateTime('UTC')) ENGINE = Memory"
+    )
+
+    def append_snapshot(hour, days):
+        for cabinet, day in itertools.product(cian.tokens, days):
+            options = {"date": day, "account_id": cabinet, "base_dir": tmp_path, "output_format": "parquet"}
+            if file := CianBuilderReportsOperator(task_id="t", **options, **layout).execute(run_at(hour)):
+                clickhouse.query(f"INSERT INTO cian_call_history FROM INFILE '{file['path']}' FORMAT Parquet")
+            clickhouse.query(f"INSERT INTO cian_snapshots VALUES ('{cabinet}', '{day}', '2026-04-01 0{hour}:00:00')")
+
     call = {"id": "a", "date": f"{DAYS[1]}T10:00:00", "billingPrice": 100}
     cian.set_reports("111", DAYS[1], [call, call | {"id": "b"}, call | {"id": "c"}])
     cian.set_reports("222", DAYS[1], [call])
-    assert runner.run("clickhouse_dag.py", days=2, on=DAYS[2]).state == "success"
+    append_snapshot(0, DAYS[:2])
     cian.set_reports("111", DAYS[1], [call | {"billingPrice": 70.5}, call | {"id": "b"}])
     cian.set_reports("222", DAYS[1], [])
-    assert runner.run("clickhouse_dag.py", days=2).state == "success"
-    with monkeypatch.context() as bad_night:
-        bad_night.setattr(cian, "_day", lambda cabinet, day: Answer.of({"reports": []}))
-        assert runner.run("clickhouse_dag.py", days=2).state == "success"
-    # As when `load` is cleared after the files were cleaned up.
-    [newest] = clickhouse("SELECT max(snapshot_ts) AS ts FROM cian_snapshots")
-    monkeypatch.syspath_prepend(EXAMPLES)
-    load = runpy.run_path(EXAMPLES / "clickhouse_dag.py")["load"].function
-    with pytest.raises(FileNotFoundError):
-        load([{"path": runner.home / "gone"}], SimpleNamespace(xcom_pull=lambda **_: newest["ts"]))
+    append_snapshot(1, DAYS[1:])
 
-    latest = clickhouse((EXAMPLES / "sql/latest_snapshot.sql").read_text())
-    assert sorted((row["account_id"], row["date"], row["id"], row["billing_price"]) for row in latest) == sorted(
+    latest = (EXAMPLES / "sql/latest_snapshot.sql").read_text()
+    assert sorted(clickhouse.query(f"SELECT account_id, date, id, billing_price FROM ({latest})")) == sorted(
         (cabinet, day, str(record["id"]), record["billingPrice"])
         for cabinet, day in itertools.product(cian.tokens, DAYS)
         for record in cian.reports(cabinet, day)
     )
-    history = clickhouse((EXAMPLES / "sql/price_history.sql").read_text())
-    assert [(row["account_id"], row["id"], row["prices"]) for row in history] == [
-        ("111", "a", [100, 70.5]),
-        ("111", "c", [100, 0]),
-        ("222", "a", [100, 0]),
+    assert clickhouse.query((EXAMPLES / "sql/price_history.sql").read_text()) == [
+        ("111", DAYS[1], "a", [100, 70.5]),
+        ("111", DAYS[1], "c", [100, 0]),
+        ("222", DAYS[1], "a", [100, 0]),
     ]
 
 
@@ -196,12 +189,11 @@ def test_clickhouse_reads_json_and_parquet_alike(cian, clickhouse, run_at, tmp_p
     for ours, theirs in (("json", "JSONEachRow"), ("parquet", "Parquet")):
         options = {"date": DAYS[0], "account_id": "111", "base_dir": tmp_path, "output_format": ours}
         path = CianBuilderReportsOperator(task_id="t", **options, **layout).execute(run_at(0))["path"]
-        clickhouse(f"CREATE TABLE {ours}_calls ({clickhouse_columns(**layout)}) ENGINE = Memory")
+        clickhouse.query(f"CREATE TABLE {ours}_calls ({clickhouse_columns(**layout)}) ENGINE = Memory")
         setting = "SETTINGS date_time_input_format = 'best_effort'"
-        clickhouse(f"INSERT INTO {ours}_calls FROM INFILE '{path}' {setting} FORMAT {theirs}")
-    rows = clickhouse("SELECT * FROM json_calls")
-    assert rows == clickhouse("SELECT * FROM parquet_calls")
-    assert [(row["datetime"], row["billing_price"], row["snapshot_ts"]) for row in rows] == [
+        clickhouse.query(f"INSERT INTO {ours}_calls FROM INFILE '{path}' {setting} FORMAT {theirs}")
+    assert clickhouse.query("SELECT * FROM json_calls") == clickhouse.query("SELECT * FROM parquet_calls")
+    assert clickhouse.query("SELECT datetime, billing_price, snapshot_ts FROM json_calls") == [
         (record["date"][:19].replace("T", " "), record["billingPrice"], "2026-04-01 00:00:00")
         for record in cian.reports("111", DAYS[0])
     ]

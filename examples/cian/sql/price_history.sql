@@ -2,7 +2,7 @@
 SELECT account_id, date, id, arrayMap(snapshot -> by_snapshot[snapshot], snapshots) AS prices
 FROM (
     SELECT account_id, date, id, sumMap(map(snapshot_ts, ifNull(billing_price, 0))) AS by_snapshot
-    FROM cian_calls GROUP BY account_id, date, id
+    FROM cian_call_history GROUP BY account_id, date, id
 ) AS calls
 JOIN (
     SELECT account_id, date, arraySort(groupArray(snapshot_ts)) AS snapshots

@@ -1,0 +1,108 @@
+"""The destination that stores each cabinet-day with one insert."""
+
+from __future__ import annotations
+
+import threading
+from datetime import datetime
+from typing import Any
+
+from ...collection.days import DayRange
+from ...collection.destination import Cabinet, DayReport, Destination, FetchDay, Receipt
+from ...collection.phones import PhonePolicy
+from ...schema import UNKNOWN_NAME, Batch
+from ..mass_change import MassChangeGuard, Permission
+from ..token_change import check_new_token
+from . import cabinets
+from .comparison import measure_loss
+from .days import StoredDays, moment_in
+from .session import Session
+from .tables import ARRAY_FIELDS, Tables, prepare_tables
+
+
+class DayRows(Destination):
+    """One task's load."""
+
+    def __init__(
+        self,
+        client: Any,
+        tables: Tables,
+        *,
+        conn_id: str,
+        snapshot_ts: datetime,
+        phones: PhonePolicy,
+        permission: Permission,
+    ) -> None:
+        self.key = (conn_id, tables.by_role["records"], phones.form)
+        self.phones = phones
+        self._db = Session(client, tables.by_role)
+        self._tables = tables
+        self._snapshot_ts = snapshot_ts
+        self._permission = permission
+        self._guard = MassChangeGuard(permission)
+        self._lock = threading.Lock()
+        self._days: dict[Cabinet, StoredDays] = {}
+        self._claimed: set[Cabinet] = set()
+        self._names_written: dict[int, str] = {}
+
+    def prepare(self) -> None:
+        prepare_tables(self._db, self._tables)
+
+    def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, fetch: FetchDay) -> list[str]:
+        key, is_known_token = cabinets.recognise(self._db, cabinet)
+        days = self._days[cabinet] = StoredDays(self._db, key)
+        if not is_known_token and not self._permission.covers(cabinet):
+            check_new_token(cabinet, days.newest_events(), fetch)
+        days.tighten_phones(self.phones)
+        return days.days_to_fetch(day_range)
+
+    def write(self, report: DayReport) -> dict[str, int]:
+        """Return ``{"stale_days": 1}`` if a newer snapshot is loaded."""
+        fresh, names = _read_columns(report)
+        days = self._claim(report.cabinet)
+        stored = days.read(report.date)
+        if stored is not None:
+            if moment_in(stored["snapshot_ts"]) > self._snapshot_ts:
+                return {"stale_days": 1}
+            self._guard.check(report.cabinet, measure_loss(report.date, stored, fresh))
+        self._write_names(names)
+        days.write({"date": report.date, "snapshot_ts": self._snapshot_ts, "phones": self.phones.form, **fresh})
+        return {}
+
+    def release_held_days(self, cabinet: Cabinet) -> None:
+        self._guard.release(cabinet)
+
+    def still_has(self, receipt: Receipt) -> bool:
+        return self._days[receipt.cabinet].has_snapshot(receipt.date, since=self._snapshot_ts)
+
+    def stored_name(self, building_id: int) -> str | None:
+        rows = self._db.select("SELECT name FROM $buildings FINAL WHERE building_id = {id:Int64}", id=building_id)
+        return rows[0]["name"] if rows else None
+
+    def _claim(self, cabinet: Cabinet) -> StoredDays:
+        """Only a token that Cian has answered gets to claim a name."""
+        with self._lock:
+            if cabinet not in self._claimed:
+                self._days[cabinet] = StoredDays(self._db, cabinets.claim(self._db, cabinet))
+                self._claimed.add(cabinet)
+            return self._days[cabinet]
+
+    def _write_names(self, names: dict[int, str]) -> None:
+        """A building that Cian has deleted keeps its last known name."""
+        with self._lock:
+            rows = []
+            for building_id, name in names.items():
+                if name not in (None, UNKNOWN_NAME, self._names_written.get(building_id)):
+                    rows.append({"building_id": building_id, "name": name, "snapshot_ts": self._snapshot_ts})
+            self._db.insert("buildings", rows)
+            self._names_written |= names
+
+
+def _read_columns(report: DayReport) -> tuple[Batch, dict[int, str]]:
+    """The whole day as columns, and the names of its buildings."""
+    columns: dict[str, list[Any]] = {field.name: [] for field in ARRAY_FIELDS}
+    names: dict[int, str] = {}
+    for batch in report.batches:
+        for name, column in columns.items():
+            column += batch[name]
+        names.update(zip(batch["newbuilding_id"], batch["newbuilding_name"], strict=True))
+    return {**columns, "id": [str(record_id) for record_id in columns["id"]]}, names
