@@ -24,6 +24,7 @@ class Waiting(msgspec.Struct, omit_defaults=True):
     state: RunState
     run_id: str
     url: str | None = None
+    succeeded_at: datetime | None = None
 
 
 class AliasNotes(msgspec.Struct, omit_defaults=True):
@@ -82,7 +83,7 @@ class Notebook:
             for partition, run in deciding[alias].items():
                 waiting.pop(partition, None)
                 if run and (run.state != RunState.SUCCESS or (alias, partition) not in planned):
-                    waiting[partition] = Waiting(partition, RunState(run.state), run.source_run_id, run.url)
+                    waiting[partition] = _waiting(partition, run)
             noted.waiting = [waiting[partition] for partition in sorted(waiting)[-MAX_WAITING:]]
 
         for run in report.reading.dateless:
@@ -115,3 +116,8 @@ class Notebook:
         for step in report.steps:
             deciding[step.alias][step.partition] = step.run
         return deciding
+
+
+def _waiting(partition: datetime, run: ExternalRunEvent) -> Waiting:
+    succeeded_at = run.observed_at if run.state == RunState.SUCCESS else None
+    return Waiting(partition, RunState(run.state), run.source_run_id, run.url, succeeded_at)

@@ -16,12 +16,14 @@ class Circumstances:
     Attributes:
         will_be_collected: Whether a collection, or a resync, is going to read this partition.
         obstacle: What is known to keep the collector from writing to this alias.
+        absence: What may be said when no source run is known. Only a reading of the source proves that there is none.
     """
 
     proxy_is_paused: bool = False
     upstream_is_paused: bool = False
     will_be_collected: bool = True
     obstacle: str | None = None
+    absence: str = "there is no upstream run"
 
 
 class _Verdict(NamedTuple):
@@ -72,26 +74,27 @@ def _state_before(step: Step) -> str:
 
 def _as_it_stands(step: Step, circumstances: Circumstances) -> _Verdict:
     run, proxy = step.run, step.proxy
+    upstream = _upstream(run) if run else circumstances.absence
     if proxy and proxy.state is ProxyState.FOREIGN_FAILED:
-        reason = f"{_upstream(run)}; the failed run {proxy.run_id} holds this date: clear or delete it"
+        reason = f"{upstream}; the failed run {proxy.run_id} holds this date: clear or delete it"
         return _Verdict(Status.STUCK, reason, Attention.NEEDED)
     if proxy and proxy.releases:
-        return _delivered(step, proxy, circumstances)
+        return _delivered(step, proxy, upstream, circumstances)
     if run:
         return _waiting_for(run, circumstances)
     if proxy:
-        return _Verdict(Status.STUCK, f"{_upstream(run)}, and the proxy run failed", Attention.NEEDED)
-    return _Verdict(Status.ABSENT, _upstream(run))
+        return _Verdict(Status.STUCK, f"{upstream}, and the proxy run failed", Attention.NEEDED)
+    return _Verdict(Status.ABSENT, upstream)
 
 
-def _delivered(step: Step, proxy: ProxyRun, circumstances: Circumstances) -> _Verdict:
+def _delivered(step: Step, proxy: ProxyRun, upstream: str, circumstances: Circumstances) -> _Verdict:
     if proxy.run_state in ("queued", "running"):
         return _not_finished(step.partition, circumstances)
     if proxy.state is ProxyState.FOREIGN:
         return _Verdict(Status.MANUAL, f"released by the run {proxy.run_id}")
     if proxy.synthetic:
-        return _Verdict(Status.SYNTHETIC, _upstream(step.run))
-    return _Verdict(Status.RELEASED, _upstream(step.run))
+        return _Verdict(Status.SYNTHETIC, upstream)
+    return _Verdict(Status.RELEASED, upstream)
 
 
 def _not_finished(partition: datetime, circumstances: Circumstances) -> _Verdict:
@@ -110,9 +113,7 @@ def _waiting_for(run: ExternalRunEvent, circumstances: Circumstances) -> _Verdic
     return _Verdict(Status.RUNNING, _upstream(run))
 
 
-def _upstream(run: ExternalRunEvent | None) -> str:
-    if run is None:
-        return "there is no upstream run"
+def _upstream(run: ExternalRunEvent) -> str:
     if run.state == RunState.UNFINISHED:
         return f"upstream run {run.source_run_id} has not finished"
     if run.state == RunState.FAILED:
