@@ -54,6 +54,7 @@ def test_two_loads_at_once_upgrade_the_tables(cian, database, load):
     names = database.query("SELECT DISTINCT newbuilding_id, newbuilding_name FROM calls")
     assert sorted(names) == sorted(cian.names.items())
     assert database.query("SELECT count(*) FROM calls_changes WHERE loaded_at <> snapshot_ts") == [(0,)]
+    assert set(database.query("SELECT * FROM calls_as_of(now())")) == set(database.query("TABLE calls_spend"))
 
 
 def test_days_stored_before_they_ended_are_fetched_again(cian, database, run_at):

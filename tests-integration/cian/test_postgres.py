@@ -13,6 +13,7 @@ from cian.stored import CALL, DAY, HISTORY, MONTH, NOTHING, assert_the_log_adds_
 
 from airflow_provider_cian._compat import AirflowFailException
 from airflow_provider_cian.api.pace import INTERVAL_SECONDS
+from airflow_provider_cian.cli import main
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
 from airflow_provider_cian.schema import postgres_columns
 from quickstart.cian_sandbox import REPORTS, Answer
@@ -200,7 +201,7 @@ def test_a_lost_connection_stops_the_requests_and_the_retry_finishes(cian, datab
     assert in_table(database) == in_cian(cian, MONTH)
 
 
-@pytest.mark.parametrize("loss", ["a restored backup", f"TRUNCATE {HISTORY}", f"DROP TABLE {HISTORY}"])
+@pytest.mark.parametrize("loss", ["a restored backup", f"TRUNCATE {HISTORY}", f"DROP TABLE {HISTORY} CASCADE"])
 def test_a_retry_loads_again_what_the_database_lost(cian, database, load, loss):
     load(0, MONTH[:3])
     restore = f"TRUNCATE {HISTORY}"
@@ -226,10 +227,13 @@ def test_spellings_of_a_table(database, load, table):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("ALTER TABLE calls ALTER billing_price TYPE integer", "needs these columns: billing_price numeric"),
+        (
+            "DROP VIEW calls_spend, calls_repeats; ALTER TABLE calls ALTER billing_price TYPE integer",
+            "needs these columns: billing_price numeric",
+        ),
         ("ALTER TABLE calls ALTER tariff_price TYPE numeric(9)", "needs these columns: tariff_price numeric"),
-        ("DROP TABLE calls", '"calls" is missing'),
-        ("DROP TABLE calls_changes", '"calls_changes" is missing'),
+        ("DROP TABLE calls CASCADE", '"calls" is missing'),
+        ("DROP TABLE calls_changes CASCADE", '"calls_changes" is missing'),
         ("TRUNCATE calls", "by hand"),
         ("TRUNCATE calls_ledger", "by hand"),
         ("INSERT INTO calls SELECT * FROM calls LIMIT 1", "by hand"),
@@ -251,10 +255,9 @@ def test_a_new_label_does_not_double_a_cabinet(cian, connect, database, load, ch
     conn_id = "other" if change == "another connection" else "cian_default"
     connect(conn_id, cian.connection(None if change == "into Extra" else "111"))
     options = {"cian_conn_id": conn_id, "account_ids": ["111"] if change == "into Extra" else None}
-    with pytest.raises(AirflowFailException, match="set account_id to '111' where it is 'cian_default'"):
+    with pytest.raises(AirflowFailException, match="airflow-cian rename-cabinet cian_default 111 --table calls"):
         load(1, MONTH[:2], **options)
-    for suffix in ("", "_ledger", "_changes", "_buildings", "_cabinets"):
-        database.query(f"UPDATE calls{suffix} SET account_id = '111' WHERE account_id = 'cian_default'")
+    assert main(["rename-cabinet", "cian_default", "111", "--table=calls", "--postgres-conn-id=warehouse"]) == 0
     load(1, MONTH[:2], **options)
     assert (in_table(database), changes(database)) == (in_cian(cian, MONTH[:2]), {})
 

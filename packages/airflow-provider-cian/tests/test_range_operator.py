@@ -9,7 +9,7 @@ from airflow.exceptions import AirflowException
 from airflow_provider_cian._compat import AirflowFailException
 from airflow_provider_cian.collection.days import today_in_moscow
 from airflow_provider_cian.collection.worker import DAYS_IN_FLIGHT
-from quickstart.cian_sandbox import NEWBUILDING, REPORTS
+from quickstart.cian_sandbox import NEWBUILDING, REPORTS, Answer
 
 LOOKBACK = {"date_from": None, "date_to": ""}
 
@@ -174,3 +174,13 @@ def test_lookback_months_reaches_the_operator(run_range, context):
     context["logical_date"] = context["dag_run"].start_date
     results = run_range(**LOOKBACK, lookback_months=1)
     assert (results[0]["date"], results[-1]["date"], len(results)) == ("2026-02-01", "2026-03-09", 37)
+
+
+def test_what_was_delivered_is_pushed_before_failing(cian, run_range, context):
+    cian.set_reports("111", "2026-03-02", [])
+    cian.fail(Answer.error(400, "Bad day"), key="2026-03-04")
+    with pytest.raises(AirflowException, match="1 of 5"):
+        run_range()
+    pushed = context["ti"].pushed
+    assert [file["date"] for file in pushed["return_value"]] == ["2026-03-01", "2026-03-03", "2026-03-05"]
+    assert pushed["empty_days"] == [{"date": "2026-03-02", "account_id": "111"}]

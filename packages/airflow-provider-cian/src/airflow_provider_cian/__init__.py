@@ -2,7 +2,7 @@
 
 from typing import Any
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 DEFAULT_HOST = "https://public-api.cian.ru"
 

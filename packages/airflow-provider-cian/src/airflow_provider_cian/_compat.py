@@ -31,6 +31,7 @@ __all__ = [
     "BaseHook",
     "BaseOperator",
     "Connection",
+    "asset_classes",
     "mask_secret",
     "object_storage_path",
     "require_extra",
@@ -43,11 +44,22 @@ def object_storage_path(url: str) -> Any:
     return import_module(module).ObjectStoragePath(url)
 
 
+def asset_classes() -> tuple[Any, Any]:
+    """The classes of an asset and of its alias. Airflow 2 calls an asset a dataset."""
+    if _VERSION >= (3, 0):
+        sdk = import_module("airflow.sdk")
+        return sdk.Asset, sdk.AssetAlias
+    if _VERSION >= (2, 10):
+        datasets = import_module("airflow.datasets")
+        return datasets.Dataset, datasets.DatasetAlias
+    raise ValueError(f"asset needs Airflow 2.10 or later, and this is {airflow.__version__}.")
+
+
 def require_extra(extra: str, module: str) -> None:
     """Fail before any work is done, naming the extra, if its module is missing."""
     try:
         import_module(module)
     except ImportError as error:
         raise AirflowFailException(
-            f"This task needs the '{extra}' extra: install airflow-provider-cian[{extra}] on the workers ({error})."
+            f"This needs the '{extra}' extra: install airflow-provider-cian[{extra}] wherever it runs ({error})."
         ) from None

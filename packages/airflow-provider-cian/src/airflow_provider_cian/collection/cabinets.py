@@ -26,6 +26,18 @@ def choose_cabinets(conn_id: str, account_ids: AccountIds | None) -> list[CianHo
     return [CianHook(conn_id, account_id, connection=connection) for account_id in ids]
 
 
+def listed_cabinets(connection: Connection, account_ids: AccountIds) -> list[CianHook]:
+    return [CianHook(connection.conn_id, account_id, connection=connection) for account_id in _listed_ids(account_ids)]
+
+
+def every_cabinet(connection: Connection) -> list[CianHook]:
+    """Make a hook for each token in a connection, whether it is in Password or in Extra."""
+    ids: list[str | None] = [account.id for account in accounts_of(connection)]
+    if not ids or has_unlisted_cabinet(connection):
+        ids.insert(0, None)
+    return [CianHook(connection.conn_id, account_id, connection=connection) for account_id in ids]
+
+
 def _all_ids(connection: Connection) -> list[str]:
     ids = [account.id for account in accounts_of(connection)]
     if ids and has_unlisted_cabinet(connection):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 
@@ -21,12 +21,19 @@ log = logging.getLogger(__name__)
 
 
 def collect(
-    hooks: Sequence[CianHook], day_range: DayRange, destination: Destination, run: RunInfo, *, resume: bool = True
+    hooks: Sequence[CianHook],
+    day_range: DayRange,
+    destination: Destination,
+    run: RunInfo,
+    *,
+    resume: bool = True,
+    on_delivery: Callable[[Receipt], object] | None = None,
 ) -> list[Receipt]:
     """Deliver every day that can be delivered, then raise if any could not.
 
     Args:
         resume: Whether the task's retry may skip the days that this try delivers.
+        on_delivery: Called with each day's receipt as soon as there is one, from several threads.
 
     Returns:
         Receipts by cabinet, then by day.
@@ -35,7 +42,7 @@ def collect(
     if day_range.last > today_in_moscow():
         log.warning("Days after %s have not begun in Moscow, and are left out", today_in_moscow())
         day_range = day_range.without_future()
-    job = Job(day_range, destination, run, RecordReader(), resume)
+    job = Job(day_range, destination, run, RecordReader(), resume, on_delivery)
     outcomes: list[Outcome] = []
     workers = []
     for hook in hooks:

@@ -60,7 +60,7 @@ def choose_range(run: RunInfo, **parameters: object) -> DayRange:
     """Read an operator's range parameters. A blank one, as a template may leave it, counts as not given."""
     given = {name for name, value in parameters.items() if value is not None and str(value).strip()}
     if given == {"date_from", "date_to"}:
-        return _between(parameters["date_from"], parameters["date_to"])
+        return days_between(parameters["date_from"], parameters["date_to"])
     if given == {"lookback_days"}:
         return _days_before(run, parameters["lookback_days"])
     if given == {"lookback_months"}:
@@ -68,11 +68,13 @@ def choose_range(run: RunInfo, **parameters: object) -> DayRange:
     raise AirflowFailException("Give either date_from and date_to, or lookback_days, or lookback_months.")
 
 
-def _between(date_from: object, date_to: object) -> DayRange:
-    first = parse_day(date_from, "date_from")
-    last = parse_day(date_to, "date_to")
+def days_between(date_from: object, date_to: object, names: tuple[str, str] = ("date_from", "date_to")) -> DayRange:
+    """``names`` are what the user calls the two ends."""
+    from_name, to_name = names
+    first = parse_day(date_from, from_name)
+    last = parse_day(date_to, to_name)
     if first > last:
-        raise AirflowFailException(f"date_from ({first}) is after date_to ({last}).")
+        raise AirflowFailException(f"{from_name} ({first}) is after {to_name} ({last}).")
     _check_length((last - first).days + 1)
     return DayRange(first, last)
 

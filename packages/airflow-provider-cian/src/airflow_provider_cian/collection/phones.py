@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import hmac
 import re
 from dataclasses import dataclass, field
 
-from .._compat import BaseHook, mask_secret
+from .._compat import BaseHook, Connection, mask_secret
 from .._extra import FORM_MASK, problem, read_settings
 from ..api.privacy import mask_phone
 from ..schema import PHONE, RECORD, Batch
@@ -21,6 +22,8 @@ PHONE_FIELDS = [column.name for column in RECORD if column.kind == PHONE]
 class PhonePolicy:
     mode: str = "keep"
     key: bytes = field(default=b"", repr=False)
+    erased: frozenset[str] = field(default=frozenset(), repr=False)
+    """The ``digest_of`` each number that becomes null in every mode."""
 
     @property
     def form(self) -> str:
@@ -34,7 +37,7 @@ class PhonePolicy:
         return MODES.index(self.mode) > MODES.index(mode)
 
     def apply(self, batch: Batch) -> Batch:
-        if self.mode == "keep":
+        if self.mode == "keep" and not self.erased:
             return batch
         converted: Batch = {}
         for name in PHONE_FIELDS:
@@ -44,11 +47,13 @@ class PhonePolicy:
     def convert(self, phone: str | None) -> str | None:
         if self.mode == "drop":
             return None
+        if phone and self.erased and digest_of(phone) in self.erased:
+            return None
         if self.mode == "keep" or not phone:
             return phone
         if self.mode == "mask":
             return mask_phone(phone)
-        return self._digest(_one_spelling(phone))
+        return self._digest(one_spelling(phone))
 
     def _digest(self, text: str) -> str:
         return hmac.digest(self.key, text.encode(), "sha256").hex()
@@ -64,16 +69,26 @@ def checked_mode(phones: str) -> str:
 def choose_policy(mode: str, conn_id: str) -> PhonePolicy:
     if mode != "hash":
         return PhonePolicy(mode)
-    conn = BaseHook.get_connection(conn_id)
+    return hashing_policy(BaseHook.get_connection(conn_id))
+
+
+def hashing_policy(conn: Connection) -> PhonePolicy:
     key = read_settings(conn).get("phone_key")
     if not isinstance(key, str) or key.strip() in ("", FORM_MASK):
         raise problem(conn, "phones='hash' needs 'phone_key' in Extra: a long random text that you keep secret.")
     mask_secret(key.strip())
-    return PhonePolicy(mode, key.strip().encode())
+    return PhonePolicy("hash", key.strip().encode())
 
 
-def _one_spelling(phone: str) -> str:
+def digest_of(phone: str) -> str:
+    """What stands for a number, in any spelling, on the list of erased ones."""
+    return hashlib.sha256(one_spelling(phone).encode()).hexdigest()
+
+
+def one_spelling(phone: str) -> str:
     """Give ``8 (000) 123-45-67`` and ``+70001234567`` as ``70001234567``. A SIP address stays as it is."""
+    if phone.startswith("+") and phone[1:].isdecimal():  # Cian's own spelling, which needs no search.
+        return phone[1:]
     if re.search(r"[^\W\d]", phone):
         return phone
     digits = re.sub(r"\D", "", phone)

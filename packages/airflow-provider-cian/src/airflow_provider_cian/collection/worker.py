@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -38,6 +38,7 @@ class Job:
     run: RunInfo
     reader: RecordReader
     resume: bool
+    on_delivery: Callable[[Receipt], object] | None
 
 
 class CabinetWorker:
@@ -115,7 +116,7 @@ class CabinetWorker:
         if self._refusal is not None:
             return Failure(self._cabinet.label, day, self._refusal)
         try:
-            return self._recall_or_deliver(day)
+            return self._reported(self._recall_or_deliver(day))
         except DestinationClosedError as error:
             self._refusal = error
             raise
@@ -124,6 +125,11 @@ class CabinetWorker:
         if isinstance(safe_error, CianAuthError):
             self._refusal = safe_error
         return Failure(self._cabinet.label, day, safe_error)
+
+    def _reported(self, receipt: Receipt) -> Receipt:
+        if self._job.on_delivery is not None:
+            self._job.on_delivery(receipt)
+        return receipt
 
     def _recall_or_deliver(self, day: str) -> Receipt:
         if self._progress is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from typing import Any
 
@@ -69,7 +69,24 @@ class CianRangeOperator(BaseOperator):
             lookback_months=self.lookback_months,
         )
 
-    def _collect(self, day_range: DayRange, destination: Destination, run: RunInfo) -> list[Receipt]:
+    def _collect(
+        self,
+        day_range: DayRange,
+        destination: Destination,
+        run: RunInfo,
+        before_failing: Callable[[list[Receipt]], None] | None = None,
+    ) -> list[Receipt]:
+        """If only some days are delivered, ``before_failing`` gets their receipts, and then the error is raised."""
         hooks = choose_cabinets(self.cian_conn_id, self.account_ids)
         self.log.info("Collecting %s to %s for %d cabinet(s)", day_range.first, day_range.last, len(hooks))
-        return collect(hooks, day_range, destination, run)
+        delivered: list[Receipt] = []
+        try:
+            return collect(hooks, day_range, destination, run, on_delivery=delivered.append)
+        except Exception:
+            if before_failing is not None:
+                before_failing(sorted(delivered, key=lambda receipt: (receipt.cabinet.name, receipt.date)))
+            raise
+
+    def _push(self, context: Mapping[str, Any], key: str, value: object) -> None:
+        if "ti" in context and self.do_xcom_push:
+            context["ti"].xcom_push(key=key, value=value)

@@ -82,7 +82,8 @@ class CianBuilderReportsRangeOperator(CianRangeOperator):
 
     The task returns a list of ``{"date", "path", "account_id", "rows"}``, and pushes the days without records
     to the XCom key ``empty_days`` as ``{"date", "account_id"}``. A retry on the same host fetches only what is
-    missing. It takes the parameters of ``CianRangeOperator``, and these:
+    missing. A task that fails in part first pushes both lists for the days that it did deliver.
+    It takes the parameters of ``CianRangeOperator``, and these:
 
     Args:
         base_dir: A local folder, ``s3://conn_id@bucket/prefix``, or any ``ObjectStoragePath``. Templated.
@@ -116,12 +117,18 @@ class CianBuilderReportsRangeOperator(CianRangeOperator):
         run = read_context(self, context)
         day_range = self._day_range(run)
         files = _files(self, run)
-        receipts = self._collect(day_range, files, run)
-        if "ti" in context and self.do_xcom_push:
-            empty_days = [_empty_day(receipt) for receipt in receipts if receipt.rows == 0]
-            context["ti"].xcom_push(key="empty_days", value=empty_days)
-            if files.snapshot_ts:
-                context["ti"].xcom_push(key="snapshot_ts", value=files.snapshot_ts)
+
+        def push_what_was_delivered(receipts: list[Receipt]) -> None:
+            self._push(context, "return_value", self._publish(context, files, receipts))
+
+        receipts = self._collect(day_range, files, run, before_failing=push_what_was_delivered)
+        return self._publish(context, files, receipts)
+
+    def _publish(self, context: Mapping[str, Any], files: DayFiles, receipts: list[Receipt]) -> list[dict[str, Any]]:
+        """Push the XComs that go beside the task's result, and return that result."""
+        self._push(context, "empty_days", [_empty_day(receipt) for receipt in receipts if receipt.rows == 0])
+        if files.snapshot_ts:
+            self._push(context, "snapshot_ts", files.snapshot_ts)
         return [_written_day(receipt) for receipt in receipts if receipt.rows]
 
 

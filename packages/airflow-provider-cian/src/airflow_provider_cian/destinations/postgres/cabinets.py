@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import NamedTuple
 
 from ..._compat import AirflowFailException
 from ...collection.destination import Cabinet
 from ..token_change import DAYS_TO_TRY, Event, check_token_is_not_anothers
 from .session import Transaction, sql_file
-from .tables import Tables
+from .tables import BY_CABINET, Tables
 
 
 class KnownCabinet(NamedTuple):
@@ -49,9 +50,28 @@ def recognise(db: Transaction, tables: Tables, cabinet: Cabinet) -> bool:
 
 
 def claim(db: Transaction, tables: Tables, cabinet: Cabinet) -> None:
-    """Remember the cabinet's token. It checks again, since another load may have claimed the name meanwhile."""
+    """Remember the cabinet's token. It checks again, since the name may have been claimed or renamed meanwhile."""
     recognise(db, tables, cabinet)
     db.run(sql_file("claim_cabinet"), **KnownCabinet.of(cabinet)._asdict())
+
+
+def stored_names(db: Transaction) -> list[str]:
+    query = "SELECT account_id FROM {cabinets} UNION SELECT account_id FROM {ledger} WHERE snapshot_ts IS NOT NULL"
+    return sorted(name for (name,) in db.run(query))
+
+
+def rename(db: Transaction, old: str, new: str) -> int:
+    """Move all that is stored for a cabinet to a name that is not in use. Return the number of its records."""
+    names = stored_names(db)
+    if old not in names:
+        raise AirflowFailException(f"No cabinet {old!r} is stored. The cabinets are: {', '.join(names) or 'none'}.")
+    if new in names:
+        raise AirflowFailException(f"A cabinet {new!r} is stored already, and two cabinets cannot be merged.")
+    db = db.about(old=old, new=new)
+    db.run("DELETE FROM {ledger} WHERE account_id = %(new)s")  # The days that a failed first load had planned.
+    for role in BY_CABINET:
+        db.run("UPDATE {" + role + "} SET account_id = %(new)s WHERE account_id = %(old)s")
+    return int(db.value("SELECT count(*) FROM {records} WHERE account_id = %(new)s"))
 
 
 def newest_events(db: Transaction) -> dict[str, set[Event]]:
@@ -70,8 +90,9 @@ def _name_taken(tables: Tables, owner: KnownCabinet) -> AirflowFailException:
 
 
 def _renamed(tables: Tables, old: str, new: str) -> AirflowFailException:
+    command = shlex.join(["airflow-cian", "rename-cabinet", old, new, "--table", tables.as_given])
     return AirflowFailException(
-        f"This cabinet was loaded as {old!r}, and its days would be stored twice. If you renamed it, then in "
-        f"{tables.listed()} set account_id to {new!r} where it is {old!r}. If it is another cabinet, check that it has "
+        f"This cabinet was loaded as {old!r}, and its days would be stored twice. If you renamed it, run "
+        f"`{command}`, with this task's --postgres-conn-id. If it is another cabinet, check that it has "
         f"a token of its own, and only then delete the row for {old!r} from {tables.by_role['cabinets']}."
     )

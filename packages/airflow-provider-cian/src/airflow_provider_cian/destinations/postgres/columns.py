@@ -42,6 +42,8 @@ PIECES = {
     "phones": _each("{name}", PHONE_FIELDS),
     "fresh_phones": _each("fresh.{name}", PHONE_FIELDS),
     "converted_phones": _each("%(conversions)s::jsonb ->> {name}", PHONE_FIELDS),
+    "phones_unless_erased": _each("CASE WHEN {name} <> ALL (%(spellings)s::text[]) THEN {name} END", PHONE_FIELDS),
+    "contacts_gained": "CASE kind WHEN 'vanished' THEN -1 WHEN 'changed' THEN coalesce(moved, 0) ELSE 1 END",
     "building_name": (
         f"CASE WHEN fresh.newbuilding_id IS NOT NULL THEN coalesce(known.name, '{schema.UNKNOWN_NAME}') END"
     ),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -20,6 +22,10 @@ class Entry(NamedTuple):
     """Of the stored rows. ``None`` for a day last loaded in format 1."""
     answer_hash: str | None
     """Of Cian's answer, so that the same answer need not be compared again."""
+    erasures: int
+    """How many numbers had been erased when the day was loaded."""
+    revision: int
+    """How many loads have changed the day."""
 
 
 class Contents(NamedTuple):
@@ -43,6 +49,17 @@ def record_day(db: Transaction, entry: Entry, *, unfinished: bool | None) -> Non
 def measure_day(db: Transaction) -> Contents:
     [row] = db.run(sql_file("measure_day"))
     return Contents(*row)
+
+
+@contextmanager
+def our_own_edit(db: Transaction, entry: Entry) -> Iterator[None]:
+    """Let the block change the day's records, without the next load taking that for an edit by hand."""
+    was_intact = measure_day(db).checksum == entry.checksum
+    yield
+    entry = entry._replace(answer_hash=None)
+    if was_intact:  # A new checksum would hide an earlier edit by hand.
+        entry = entry._replace(checksum=measure_day(db).checksum)
+    record_day(db, entry, unfinished=None)
 
 
 def was_edited(db: Transaction, entry: Entry, contents: Contents) -> bool:

@@ -2,58 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
+from ..._compat import AirflowException
 from ...collection.days import DayRange, today_in_moscow
 from ...collection.destination import Cabinet, DayReport, Destination, FetchDay, Receipt
 from ...collection.phones import PhonePolicy
 from ..mass_change import MassChangeGuard, Permission
 from ..token_change import check_new_token
 from . import advice, buildings, cabinets, comparison, ledger
-from .columns import IGNORING_PHONES, PIECES
+from .columns import IGNORING_PHONES
 from .comparison import FreshDay
+from .database import Database
+from .erasure import erased_digests
 from .phones import days_to_tighten, tighten_day
-from .session import Session, Transaction, sql_file
-from .tables import Tables, prepare_tables, take_turn
+from .session import Transaction, sql_file
 
 
 class DayTables(Destination):
-    """One task's load. It closes ``connection`` when it is closed."""
+    """One task's load into a database that has been prepared."""
 
-    def __init__(
-        self,
-        connection: Any,
-        tables: Tables,
-        *,
-        conn_id: str,
-        snapshot_ts: datetime,
-        phones: PhonePolicy,
-        permission: Permission,
-    ) -> None:
-        self.key = (conn_id, tables.by_role["records"], phones.form)
-        self.phones = phones
-        self._session = Session(connection, tables.by_role | PIECES)
-        self._tables = tables
+    def __init__(self, database: Database, snapshot_ts: datetime, phones: PhonePolicy, permission: Permission) -> None:
+        self._database = database
+        self._tables = database.tables
         self._snapshot_ts = snapshot_ts
         self._permission = permission
         self._guard = MassChangeGuard(permission)
         self._today = today_in_moscow().isoformat()
-        self._claimed: set[Cabinet] = set()
         self._missed_days: dict[Cabinet, set[str]] = {}
-
-    def prepare(self) -> None:
-        # In a thread, because a task's timeout cannot interrupt the main thread while psycopg 2 waits for a lock.
-        thread = ThreadPoolExecutor(1)
-        prepared = thread.submit(self._prepare)
-        thread.shutdown(wait=False)
-        prepared.result()
-
-    def close(self) -> None:
-        self._session.close()
+        self.key = (database.conn_id, self._tables.by_role["records"], phones.form)
+        with database.session.transaction() as db:
+            self.phones = replace(phones, erased=erased_digests(db))
 
     def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, fetch: FetchDay) -> list[str]:
         self._check_token(cabinet, fetch)
@@ -70,12 +51,12 @@ class DayTables(Destination):
 
     def write(self, report: DayReport) -> dict[str, int]:
         """Return the number of changes by kind, or ``{"stale_days": 1}`` if a newer snapshot is loaded."""
+        erased = self.phones.erased
         fresh = FreshDay(report)  # Before the transaction, because reading the batches may wait for Cian.
         with self._turn(report.cabinet, report.date) as db:
-            if report.cabinet not in self._claimed:
-                cabinets.claim(db, self._tables, report.cabinet)
+            cabinets.claim(db, self._tables, report.cabinet)
+            self._check_no_new_erasure(db, erased)
             counts = self._load_day(db, report, fresh)
-        self._claimed.add(report.cabinet)
         self._missed_days[report.cabinet].discard(report.date)
         return counts
 
@@ -88,17 +69,13 @@ class DayTables(Destination):
             return bool(db.run(sql_file("still_loaded")))
 
     def stored_name(self, building_id: int) -> str | None:
-        with self._session.transaction() as db:
+        with self._database.session.transaction() as db:
             return buildings.stored_name(db, building_id)
 
     def advice_on_failure(self) -> list[str]:
         """How to give up the days before the range that this load could not finish either."""
         failed = {cabinet: days for cabinet, days in self._missed_days.items() if days}
         return [advice.how_to_give_up(self._tables, cabinet, days) for cabinet, days in failed.items()]
-
-    def _prepare(self) -> None:
-        with self._session.transaction() as db:
-            prepare_tables(db, self._tables)
 
     def _check_token(self, cabinet: Cabinet, fetch: FetchDay) -> None:
         with self._turn(cabinet) as db:
@@ -124,7 +101,15 @@ class DayTables(Destination):
             comparison.stage(db, fresh)
             counts = self._write_staged(db, report, entry, stored)
             stored = ledger.measure_day(db)
-        entry = ledger.Entry(self._snapshot_ts, report.rows, self.phones.form, stored.checksum, fresh.hash)
+        entry = ledger.Entry(
+            snapshot_ts=self._snapshot_ts,
+            row_count=report.rows,
+            phones=self.phones.form,
+            checksum=stored.checksum,
+            answer_hash=fresh.hash,
+            erasures=len(self.phones.erased),
+            revision=entry.revision + 1 if any(counts.values()) else entry.revision,
+        )
         ledger.record_day(db, entry, unfinished=report.date >= self._today)
         return counts
 
@@ -135,7 +120,7 @@ class DayTables(Destination):
             kind = "first_load" if entry.snapshot_ts is None else "added"
             comparison.insert_whole_day(db, kind)
             return {kind: report.rows}
-        phones_change_form = entry.phones != self.phones.form
+        phones_change_form = (entry.phones, entry.erasures) != (self.phones.form, len(self.phones.erased))
         if phones_change_form:  # That is our doing, and must not be logged as Cian's.
             db = db.using(IGNORING_PHONES)
         loss = comparison.compare(db, report.date, stored)
@@ -145,9 +130,11 @@ class DayTables(Destination):
             db.run(sql_file("copy_phones"))
         return counts
 
-    @contextmanager
-    def _turn(self, cabinet: Cabinet, date: str | None = None) -> Iterator[Transaction]:
-        """A transaction about this cabinet or cabinet-day, while other loads of these tables wait."""
-        with self._session.transaction(account_id=cabinet.name, date=date, snapshot_ts=self._snapshot_ts) as db:
-            take_turn(db, self._tables)
-            yield db
+    def _check_no_new_erasure(self, db: Transaction, applied: frozenset[str]) -> None:
+        erased = erased_digests(db)
+        if erased != applied:
+            self.phones = replace(self.phones, erased=erased)
+            raise AirflowException("A phone number was erased while this day was being fetched. Load the day again.")
+
+    def _turn(self, cabinet: Cabinet, date: str | None = None) -> AbstractContextManager[Transaction]:
+        return self._database.turn(account_id=cabinet.name, date=date, snapshot_ts=self._snapshot_ts)

@@ -23,15 +23,8 @@ def tighten_day(db: Transaction, policy: PhonePolicy) -> None:
         return  # Another load was first.
     if entry.phones != "keep":
         policy = PhonePolicy("drop")  # No other form can be made from a masked or hashed number.
-    was_intact = ledger.measure_day(db).checksum == entry.checksum
 
     phones = db.run("SELECT DISTINCT unnest(ARRAY[{phones}]) FROM {records} WHERE {this_day}")
-    conversions = {phone: policy.convert(phone) for (phone,) in phones if phone is not None}
-    db.run(
-        "UPDATE {records} SET ({phones}) = ({converted_phones}) WHERE {this_day}", conversions=json.dumps(conversions)
-    )
-
-    entry = entry._replace(phones=policy.form, answer_hash=None)
-    if was_intact:  # A new checksum would hide an edit by hand.
-        entry = entry._replace(checksum=ledger.measure_day(db).checksum)
-    ledger.record_day(db, entry, unfinished=None)
+    conversions = json.dumps({phone: policy.convert(phone) for (phone,) in phones if phone is not None})
+    with ledger.our_own_edit(db, entry._replace(phones=policy.form)):
+        db.run("UPDATE {records} SET ({phones}) = ({converted_phones}) WHERE {this_day}", conversions=conversions)

@@ -40,6 +40,10 @@ class Transaction:
         """The same transaction, with these pieces added or replaced."""
         return Transaction(self._cursor, {**self._pieces, **pieces}, self._values)
 
+    def about(self, **values: object) -> Transaction:
+        """The same transaction, with these values for every statement."""
+        return Transaction(self._cursor, self._pieces, {**self._values, **values})
+
     def run(self, statement: str, **values: object) -> list[Any]:
         """Run one statement, and return its rows as tuples."""
         values = {**self._values, **values}

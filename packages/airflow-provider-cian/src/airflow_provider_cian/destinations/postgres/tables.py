@@ -1,4 +1,4 @@
-"""The five tables: their names, their creation, and their upgrade to the current format."""
+"""The six tables: their names, their creation, and their upgrade to the current format."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from .session import Transaction, sql_file, sqlstate_of
 FORMAT = 2
 INSUFFICIENT_PRIVILEGE = "42501"
 FIELDS = layout(add_account_id=True)
-ROLES = ("records", "ledger", "changes", "buildings", "cabinets")
+ROLES = ("records", "ledger", "changes", "buildings", "cabinets", "erased")
+BY_CABINET = ("records", "ledger", "changes", "buildings", "cabinets")
 # These three must agree with one another.
 HISTORY = ("records", "ledger", "changes")
 # PostgreSQL silently cuts names at 63 bytes, which could make two of our tables one.
@@ -25,11 +26,15 @@ class Tables:
 
     def __init__(self, table: str) -> None:
         schema, self.name = _split(table)
-        prefix = f"{_quoted(schema)}." if schema else ""
-        self.by_role = {role: prefix + _quoted(f"{self.name}_{role}") for role in ROLES}
-        self.by_role["records"] = prefix + _quoted(self.name)
+        self._prefix = f"{_quoted(schema)}." if schema else ""
+        self.as_given = f"{schema}.{self.name}" if schema else self.name
+        self.by_role = {role: self.named(role) for role in ROLES}
+        self.by_role["records"] = self._prefix + _quoted(self.name)
 
-    def listed(self, roles: Iterable[str] = ROLES) -> str:
+    def named(self, suffix: str) -> str:
+        return self._prefix + _quoted(f"{self.name}_{suffix}")
+
+    def listed(self, roles: Iterable[str]) -> str:
         return ", ".join(self.by_role[role] for role in roles)
 
 
@@ -42,7 +47,7 @@ def prepare_tables(db: Transaction, tables: Tables) -> None:
     """Create or upgrade the tables, and refuse any that would give wrong sums."""
     take_turn(db, tables)
     # CREATE TABLE IF NOT EXISTS would need the right to create tables on every run.
-    missing = [role for role in ROLES if not _exists(db, tables.by_role[role])]
+    missing = [role for role in ROLES if not exists(db, tables.by_role[role])]
     _check_history_is_whole(missing, tables)
     if "records" not in missing:
         _check_columns(db, tables.by_role["records"])
@@ -51,7 +56,7 @@ def prepare_tables(db: Transaction, tables: Tables) -> None:
         _run_as_owner(db, tables, _upgrade_script(db, tables, missing))
 
 
-def _exists(db: Transaction, table: str) -> bool:
+def exists(db: Transaction, table: str) -> bool:
     return bool(db.value("SELECT to_regclass(%(table)s) IS NOT NULL", table=table))
 
 
@@ -81,6 +86,7 @@ def _upgrade_script(db: Transaction, tables: Tables, missing: list[str]) -> str:
 
 
 def _run_as_owner(db: Transaction, tables: Tables, script: str) -> None:
+    role = db.value("SELECT quote_ident(current_user)")
     try:
         db.run_script(script)
     except Exception as error:
@@ -89,8 +95,8 @@ def _run_as_owner(db: Transaction, tables: Tables, script: str) -> None:
         cause = str(error).partition("\n")[0]
         raise AirflowFailException(
             f"This role may not create or upgrade the tables of {tables.by_role['records']} ({cause}). Ask their owner "
-            "to run the SQL below, and to let this role select, insert, update and delete in all five."
-            f"\n\nBEGIN;\n{script.format_map(tables.by_role | PIECES)}COMMIT;"
+            f"to run this SQL.\n\nBEGIN;\n{script.format_map(tables.by_role | PIECES)}"
+            f"GRANT SELECT, INSERT, UPDATE, DELETE ON {tables.listed(ROLES)} TO {role};\nCOMMIT;"
         ) from None
 
 
@@ -101,7 +107,7 @@ def _check_history_is_whole(missing: list[str], tables: Tables) -> None:
         if role in missing:
             raise AirflowFailException(
                 f"{tables.by_role[role]} is missing, so the change log would no longer add up. "
-                f"Restore it, or start again by dropping {tables.listed()}."
+                f"Restore it, or start again with: DROP TABLE IF EXISTS {tables.listed(BY_CABINET)} CASCADE;"
             )
 
 

@@ -1,0 +1,32 @@
+"""Connections, for a command that runs outside any task and perhaps without Airflow's database."""
+
+from __future__ import annotations
+
+import os
+
+from .._compat import AirflowFailException, AirflowNotFoundException, Connection
+from ..hooks import CianHook
+
+
+def cian_connection(conn_id: str | None) -> Connection:
+    """A connection that was asked for by name never falls back to ``CIAN_TOKEN``, which may be another cabinet's."""
+    if conn_id is not None:
+        return named_connection(conn_id, "Check --conn-id.")
+    try:
+        return CianHook.get_connection(CianHook.default_conn_name)
+    except AirflowNotFoundException:
+        token = os.environ.get("CIAN_TOKEN", "").strip()
+    if not token:
+        raise AirflowFailException(
+            f"Airflow has no connection {CianHook.default_conn_name!r}. Name another with --conn-id, "
+            "or put a cabinet's token in the environment variable CIAN_TOKEN."
+        )
+    host = os.environ.get("CIAN_HOST")
+    return Connection(conn_id="CIAN_TOKEN", conn_type="cian", host=host, login="cian", password=token)
+
+
+def named_connection(conn_id: str, advice: str) -> Connection:
+    try:
+        return CianHook.get_connection(conn_id)
+    except AirflowNotFoundException:
+        raise AirflowFailException(f"Airflow has no connection {conn_id!r}, or cannot read it. {advice}") from None
