@@ -245,3 +245,9 @@ def test_a_proxy_run_that_the_target_cannot_list_blocks_no_other_alias(newest, n
         collect(follow(), follow(alias="b"))
 
     assert (len(failure.value.problems), set(newest.states())) == (1, {1})
+
+
+def test_a_rerun_on_an_uneven_schedule_gets_the_end_of_its_own_interval(source, target):
+    source.add_run(day(3), dag="weekdays", interval=(day(13), day(16)), kind="manual")  # a Tuesday, rerun on a Monday
+    collect(follow("weekdays", partition_by="data_interval_end"))
+    assert set(target.states()) == {4}

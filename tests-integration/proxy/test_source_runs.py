@@ -97,7 +97,7 @@ def test_a_partitioned_run_is_released_and_withdrawn_at_its_partition_date(more_
 
 
 @DAG_OR_TASK
-@pytest.mark.parametrize("key", ["2026-03-01|7", "2026-03-01/eu"])
+@pytest.mark.parametrize("key", ["2026-03-01|7", "2026-03-01/eu", "2026-03-01/17"])
 def test_a_compound_key_releases_nothing(more_dags, newest, origin, task, key):
     newest.sql("UPDATE dag_run SET partition_key = ? WHERE run_id = ?", key, add_partition(newest, 1))
 

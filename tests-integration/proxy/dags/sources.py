@@ -27,6 +27,9 @@ for name in ("orders", "payments", "refunds"):
         work.override(task_id="load")()
         work.override(task_id="each").expand(item=[0, 1, 2])
 
+with DAG("weekdays", schedule=CronDataIntervalTimetable("0 0 * * 1-5", "UTC"), start_date=START, catchup=False):
+    work()
+
 
 @task
 def obey():

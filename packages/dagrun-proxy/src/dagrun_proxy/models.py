@@ -51,6 +51,7 @@ class ExternalRunEvent:
         url: The run's page, for the proxy run's note.
         run_after: When the run was due to start, or was launched. `partition_by="run_after"` needs it.
         original_run_type: The type that the run had before a backfill reran it. It counts under that too.
+        doubt: Why a run is reported as unfinished although it will not finish by itself, for `status`.
     """
 
     origin: str
@@ -67,6 +68,7 @@ class ExternalRunEvent:
     url: str | None = None
     run_after: datetime | None = None
     original_run_type: str | None = None
+    doubt: str | None = None
 
     @property
     def interval(self) -> tuple[datetime | None, datetime | None]:

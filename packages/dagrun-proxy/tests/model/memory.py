@@ -67,6 +67,7 @@ class MemoryAirflow:
             ("GET", "/dagWarnings", self._list_warnings),
             ("GET", "/dags", self._list_dags),
             ("GET", "/dags/([^/]+)", lambda query, dag_id: self._dag_json(dag_id)),
+            ("GET", "/dags/([^/]+)/details", lambda query, dag_id: self._dag_json(dag_id)),
             ("GET", "/dags/([^/]+)/tasks", self._list_tasks),
             ("GET", "/dags/~/dagRuns", lambda query: self._list(query, of_tasks=False, batch=False)),
             ("POST", "/dags/~/dagRuns/list", lambda body: self._list(body, of_tasks=False, batch=True)),

@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from model.shorthand import DAY, collector, day, follow
 from model.world import Collection, task_context
 
-from dagrun_proxy.cli.collectors import Collector
 from dagrun_proxy.cli.status import status as status_command
 from dagrun_proxy.engine.marks import parse_marks
 from dagrun_proxy.engine.variables import CollectorTask
 from dagrun_proxy.status.notes import parse_notes
+from dagrun_proxy.status.survey import Collector
 
 TICK = timedelta(minutes=5)
 
@@ -64,11 +64,11 @@ def complete_proxies(world):
                 world.target.set_state(row, "success")
 
 
-def run_status(world, operator, since=7 * DAY, **options):
+def run_status(world, operator, since=7 * DAY, next_due=None, **options):
     """Return the exit status and the output of `dagrun-proxy status`."""
     task = CollectorTask("relay", operator.task_id)
     marks = parse_marks(world.variables.get(task.marks_key), task.marks_key)
-    found = Collector(task, operator.settings, marks, parse_notes(world.variables.get(task.notes_key)))
+    found = Collector(task, operator.settings, marks, parse_notes(world.variables.get(task.notes_key)), next_due)
     output = io.StringIO()
     exit_status = status_command([found], world.now - since, output, **{"as_json": False} | options)
     return exit_status, " ".join(output.getvalue().split())

@@ -11,6 +11,7 @@ from model.world import Collection, task_context
 
 from dagrun_proxy.engine.target.proxies import START_DATE_LABEL
 from dagrun_proxy.engine.variables import CollectorTask
+from dagrun_proxy.errors import CollectionError
 
 HOUR = timedelta(hours=1)
 MARKS = CollectorTask("relay", "collect").marks_key
@@ -346,3 +347,98 @@ def test_only_successes_after_the_asset_was_first_seen_are_announced(world):
 
     announced = {run.logical_date.day: run.conf["announce"] for run in world.target.runs["a"].values()}
     assert announced == {1: False, 2: False, 3: True, 4: True}
+
+
+def announced_days(world):
+    return sorted(run.logical_date.day for run in world.target.runs["a"].values() if run.conf["announce"])
+
+
+def test_a_success_marked_by_hand_just_after_the_asset_appeared_is_announced(world):
+    marked_later = finished_ago(world, DAY, day(1), "failed")
+    operator = collector(follow(asset="orders"))
+    tick(world, operator)
+    world.source.mark(marked_later, "success")
+    assert (tick(world, operator), announced_days(world)) == (None, [1])
+
+
+@pytest.fixture
+def announced(world):
+    """Day 1 was announced a day ago."""
+    operator = collector(follow(asset="orders"))
+    tick(world, operator)
+    finish(world, day(1), "success")
+    tick(world, operator)
+    complete_proxies(world)
+    world.now += DAY
+    tick(world, operator)
+    assert announced_days(world) == [1]
+
+
+@pytest.mark.usefixtures("announced")
+def test_a_load_of_history_announces_only_what_the_collector_has_yet_to_read(world):
+    world.target.remove(proxy_at(world, day(1)))
+    finish(world, day(2), "success")
+    backfill = task_context(world.now - 9 * DAY, world.now + TICK, "backfill")
+    Collection(collector(follow(asset="orders")), backfill).advance()
+    assert (released(world), announced_days(world)) == ([1, 2], [2])
+
+
+@pytest.mark.usefixtures("announced")
+def test_an_edit_announces_no_old_success_again(world):
+    tick(world, collector(follow(asset="orders", partition_by="data_interval_end")))
+    assert (released(world), announced_days(world)) == ([2], [])
+
+
+@pytest.mark.usefixtures("announced")
+def test_a_renamed_collector_announces_what_succeeded_meanwhile(world):
+    finish(world, day(2), "success")
+    world.now += HOUR
+    tick(world, collector(follow(asset="orders"), task_id="renamed"))
+    assert announced_days(world) == [1, 2]
+
+
+def test_an_edited_alignment_withdraws_the_old_tick(world):
+    launch(world, "success", 5)
+    tick(world, collector(ALIGNED))
+    world.now += DAY
+    assert tick(world, collector(ALIGNED | {"align": {"cron": "@hourly"}})) is None
+    assert [run.logical_date for run in world.target.runs["a"].values()] == [day(20) + 5 * HOUR]
+
+
+def test_a_rerun_on_an_uneven_schedule_gets_the_end_of_its_own_interval(world):
+    weekdays = {"timetable_summary": "0 0 * * 1-5", "timezone": "UTC"}
+    world.source._routes.insert(0, ("GET", "/dags/orders/details", lambda query: weekdays))
+    finish(world, day(5), "failed")
+    finish(world, day(3), "success", interval=(day(13), day(16)))  # a Tuesday, rerun on a Monday
+    assert (tick(world, collector(follow(partition_by="data_interval_end"))), released(world)) == (None, [4])
+
+
+def test_another_collectors_cleared_mirror_is_named_and_not_taken_for_a_release(world):
+    run = finish(world, day(1), "failed")
+    tick(world, collector(follow(mirror_failures=True)))
+    world.target.clear(proxy_at(world, day(1)))
+    world.source.mark(run, "success")
+    rename_connection("source", "other")
+    with pytest.raises(CollectionError, match="Delete that run"):
+        collect(conn_id="other", start=world.now - HOUR, end=world.now + HOUR)
+
+
+def test_a_synthetic_release_yields_to_a_failed_run_of_a_type_that_does_not_count(world):
+    operator = collector(follow(run_types="scheduled", **synthesize()))
+    for number in (1, 3):
+        finish(world, day(number), "success").run_type = "scheduled"
+    assert (tick(world, operator), released(world)) == (None, [1, 2, 3])
+    finish(world, day(2), "failed")
+    assert (tick(world, operator, 14), released(world)) == (None, [1, 3])
+
+
+def test_a_dag_that_a_resync_saw_without_our_tag_is_refused_afterwards(world):
+    finished_ago(world, DAY, day(1))
+    listed = world.target._dag_json
+    tags = iter([["dagrun-proxy"], []])
+    world.target._dag_json = lambda dag_id: (
+        listed(dag_id) | {"tags": [{"name": tag} for tag in next(tags, ["dagrun-proxy"])]}
+    )
+    assert "lacks the tag" in str(tick(world, collector()))
+    assert "within the last hour" in str(tick(world, collector()))
+    assert released(world) == []

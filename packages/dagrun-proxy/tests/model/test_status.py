@@ -83,3 +83,12 @@ def test_a_write_that_the_target_keeps_refusing_is_not_on_its_way(world):
     assert "could not create" in str(tick(world, collector()))
     assert verdict(world) == (1, 1, ["stuck"])
     assert "could not create" in run_status(world, collector())[1]
+
+
+def test_a_collector_that_has_stopped_puts_nothing_on_its_way(world):
+    tick(world, collector())
+    due = world.now
+    world.now += 3 * DAY
+    finish(world, day(22), "success")
+    exit_status, shown = run_status(world, collector(), next_due=due)
+    assert (exit_status, "no collection has finished since one was due at Mar 20" in shown) == (1, True)

@@ -178,3 +178,37 @@ def test_the_trigger_carries_no_metadata_and_fires_with_the_change(world):
 def test_which_relays_watch(settings, watches):
     dags = build_relay_dags("relay", conn_id="s", target_conn_id="t", subscriptions=["a"], **settings)
     assert dags["relay"].tasks[0].watch is watches
+
+
+def test_a_source_that_only_the_worker_cannot_read_does_not_resume_it_in_a_loop(world):
+    finish(world, day(1), "success")
+    watch = Watch(world)
+    world.outages["source"] = 10**6
+    watch.resume()
+    world.outages["source"] = 0
+
+    assert (watch.poll(), watch.deferral.timeout) == (None, 120 * SECOND)
+    watch.resume()
+    finish(world, day(2), "success")
+    assert watch.poll()
+
+
+def test_an_alias_that_fails_in_a_poll_rests_for_a_minute_while_the_others_are_watched(world):
+    world.source.add_dag("payments", {"load": [-1]})
+    world.target.add_dag("b", {"done": [-1]}, ["dagrun-proxy"])
+    watch = Watch(world, follow(), follow("payments", "b", "load"))
+    world.source._routes[:] = [route for route in world.source._routes if "taskInstances" not in route[1]]
+    watch.poll()
+
+    before = world.requests
+    assert (watch.poll(), world.requests - before, watch.pause) == (None, 3, 2)
+
+
+def test_a_problem_of_the_resync_survives_a_trigger_error(world):
+    world.now -= 100 * TICK
+    finish(world, day(1), "success")
+    world.target.mark(world.target.create("a", "by_hand", day(1)), "failed")
+    world.now += 100 * TICK
+    watch = Watch(world)
+    with pytest.raises(FinalCollectionError, match="the failed run 'by_hand' holds that date"):
+        watch.resume("__fail__")

@@ -4,18 +4,20 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from airflow.models.connection import Connection
 from airflow.models.variable import Variable
 
-from dagrun_proxy.engine.marks import Marks, parse_marks
+from dagrun_proxy.engine.marks import parse_marks
 from dagrun_proxy.engine.settings import Settings
 from dagrun_proxy.engine.variables import CollectorTask
 from dagrun_proxy.errors import AirflowNotFoundException
+from dagrun_proxy.operators.cadence import next_run_after
 from dagrun_proxy.operators.proxy import DAGRunProxyOperator
-from dagrun_proxy.status.notes import Notes, parse_notes
+from dagrun_proxy.status.notes import parse_notes
+from dagrun_proxy.status.survey import Collector
 
 try:
     from airflow.dag_processing.dagbag import DagBag
@@ -29,20 +31,6 @@ class UsageError(Exception):
     """The command cannot start."""
 
 
-@dataclass(frozen=True)
-class Collector:
-    """A collector task, with the marks and notes that it has stored."""
-
-    task: CollectorTask
-    settings: Settings
-    marks: Marks = field(default_factory=dict)
-    notes: Notes | None = None
-
-    @property
-    def aliases(self) -> list[str]:
-        return list(self.settings.by_alias)
-
-
 def find_collectors(file: Path, aliases: Sequence[str]) -> list[Collector]:
     """Load a DAG file and return its collectors, cut down to `aliases` if any are given."""
     collectors = _load(file)
@@ -52,7 +40,7 @@ def find_collectors(file: Path, aliases: Sequence[str]) -> list[Collector]:
     for collector in collectors:
         _export_connection(collector.settings.conn_id)
         _export_connection(collector.settings.target_conn_id)
-    return sorted(map(_with_stored_state, collectors), key=lambda collector: collector.task.name)
+    return sorted(collectors, key=lambda collector: collector.task.name)
 
 
 def _load(file: Path) -> list[Collector]:
@@ -68,7 +56,9 @@ def _load(file: Path) -> list[Collector]:
         for task in dag.tasks:
             if isinstance(task, DAGRunProxyOperator):
                 named = CollectorTask(dag.dag_id, task.task_id)
-                collectors.append(Collector(named, replace(task.settings, collector=named.name)))
+                collectors.append(
+                    _with_stored_state(named, replace(task.settings, collector=named.name), dag.timetable)
+                )
     if not collectors:
         raise UsageError(f"{file} defines no DAGRunProxyOperator")
     return collectors
@@ -86,13 +76,14 @@ def _cut_down(collectors: Sequence[Collector], wanted: set[str], file: Path) -> 
     return kept
 
 
-def _with_stored_state(collector: Collector) -> Collector:
-    task = collector.task
+def _with_stored_state(task: CollectorTask, settings: Settings, timetable: object) -> Collector:
     try:
         marks = parse_marks(Variable.get_variable_from_secrets(task.marks_key), task.marks_key)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    return replace(collector, marks=marks, notes=parse_notes(Variable.get_variable_from_secrets(task.notes_key)))
+    notes = parse_notes(Variable.get_variable_from_secrets(task.notes_key))
+    next_due = next_run_after(notes.collected_at, timetable) if notes else None
+    return Collector(task, settings, marks, notes, next_due)
 
 
 def _export_connection(conn_id: str) -> None:

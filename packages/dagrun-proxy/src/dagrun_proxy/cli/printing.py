@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from dagrun_proxy.cli.collectors import Collector
 from dagrun_proxy.errors import describe
 from dagrun_proxy.models import Problem
+from dagrun_proxy.status.survey import Collector
 
 
 def print_heading(console: Console, collector: Collector) -> None:

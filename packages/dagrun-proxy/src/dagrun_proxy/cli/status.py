@@ -8,17 +8,16 @@ from typing import Any, TextIO
 
 from rich.console import Console
 
-from dagrun_proxy.cli.collectors import Collector
 from dagrun_proxy.cli.grid import draw
 from dagrun_proxy.cli.printing import print_heading, print_problems
 from dagrun_proxy.status.cells import Attention
-from dagrun_proxy.status.survey import Survey, survey
+from dagrun_proxy.status.survey import Collector, Survey, survey
 
 
 def status(
     collectors: Sequence[Collector], since: datetime, output: TextIO, *, as_json: bool, strict: bool = False
 ) -> int:
-    surveys = [survey(each.settings, each.task, each.marks, each.notes, since) for each in collectors]
+    surveys = [survey(collector, since) for collector in collectors]
     if as_json:
         results = list(map(_as_json, collectors, surveys))
         print(json.dumps({"collectors": results}, indent=2, default=datetime.isoformat), file=output)

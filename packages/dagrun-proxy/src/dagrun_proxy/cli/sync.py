@@ -7,13 +7,13 @@ from typing import TextIO
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from dagrun_proxy.cli.collectors import Collector
 from dagrun_proxy.cli.printing import print_heading, print_problems
 from dagrun_proxy.engine.assignment import Assignment
 from dagrun_proxy.engine.collection import collect, preview
 from dagrun_proxy.engine.report import Report
 from dagrun_proxy.engine.sides import connect
 from dagrun_proxy.models import ObservationWindow
+from dagrun_proxy.status.survey import Collector
 
 
 def sync(

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from dagrun_proxy.engine.marks import Marks, announcement_starts, distrusted_aliases
+from dagrun_proxy.engine.marks import Marks, distrusted_aliases, not_announced_since
 from dagrun_proxy.engine.settings import Settings
 from dagrun_proxy.models import ObservationWindow
 
@@ -19,6 +19,7 @@ class Assignment:
         distrusted: Aliases whose DAG was recently seen without our tag. They are refused.
         announce_from: For each alias with an asset, the moment from which its successes are announced.
         repairs_anywhere: Also look for damaged proxy runs outside the windows.
+        after_an_edit: Also look for runs that were delivered under an earlier `align`.
         synthesises: Fill gaps, where a subscription asks for that.
         skips_before_start: Pass over partitions before a proxy's `start_date`, instead of reporting them.
     """
@@ -28,6 +29,7 @@ class Assignment:
     distrusted: Set[str] = frozenset()
     announce_from: Mapping[str, datetime] = field(default_factory=dict)
     repairs_anywhere: bool = False
+    after_an_edit: bool = False
     synthesises: bool = True
     skips_before_start: bool = False
 
@@ -37,7 +39,8 @@ class Assignment:
         return cls(
             windows=dict.fromkeys(settings.by_alias, window),
             distrusted=distrusted_aliases(marks, datetime.now(UTC)),
-            announce_from=announcement_starts(marks),
+            announce_from=not_announced_since(marks),
+            after_an_edit=True,
         )
 
     @property

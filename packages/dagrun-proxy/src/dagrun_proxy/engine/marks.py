@@ -41,10 +41,18 @@ class Entry:
     def following(self, subscription: Subscription, settings: Settings, first_seen: datetime) -> "Entry":
         """Return this entry as it stands under the subscription's present settings."""
         digest = _digest(subscription, settings)
-        announce_from = (self.announce_from or first_seen) if subscription.asset else None
         if digest == self.settings:
-            return replace(self, announce_from=announce_from)
-        return Entry(self.mark, digest, announce_from=announce_from, untagged=self.untagged)
+            return replace(self, announce_from=self._announce_from(subscription, first_seen))
+        edited = Entry(self.mark, digest, untagged=self.untagged)
+        if self.announce_from:
+            # An edit delivers old successes again, under new dates. They are not news.
+            edited = replace(edited, announce_from=max(self.announce_from, self.mark))
+        return edited.following(subscription, settings, first_seen)
+
+    def _announce_from(self, subscription: Subscription, first_seen: datetime) -> datetime | None:
+        if not subscription.asset:
+            return None
+        return self.announce_from or first_seen
 
 
 Marks = Mapping[str, Entry]
@@ -56,6 +64,11 @@ def distrusted_aliases(marks: Marks, now: datetime) -> set[str]:
 
 def announcement_starts(marks: Marks) -> dict[str, datetime]:
     return {alias: entry.announce_from for alias, entry in marks.items() if entry.announce_from}
+
+
+def not_announced_since(marks: Marks) -> dict[str, datetime]:
+    """For a load of history, which must announce only the successes that the collector has yet to read."""
+    return {alias: max(start, marks[alias].mark) for alias, start in announcement_starts(marks).items()}
 
 
 def parse_marks(text: str | None, key: str) -> dict[str, Entry]:

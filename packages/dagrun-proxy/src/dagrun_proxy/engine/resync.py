@@ -31,7 +31,7 @@ def resync(sides: Sides, due: Marks, since: datetime, until: datetime) -> Iterat
     yield from _in_slices(sides, base, repeated, since, until)
     # Synthesis invents releases, so it does not follow at once from a new or edited subscription.
     first_time = [alias for alias, entry in due.items() if not entry.resynced]
-    yield from _in_slices(sides, replace(base, synthesises=False), first_time, since, until)
+    yield from _in_slices(sides, replace(base, synthesises=False, after_an_edit=True), first_time, since, until)
 
 
 def _in_slices(sides: Sides, base: Assignment, aliases: list[str], since: datetime, end: datetime) -> Iterator[Report]:
@@ -42,8 +42,8 @@ def _in_slices(sides: Sides, base: Assignment, aliases: list[str], since: dateti
         report = collect(sides, replace(base, windows=dict.fromkeys(aliases, ObservationWindow(start, end))))
         yield report
 
-        unreadable = report.reading.unread_aliases
-        aliases = [alias for alias in aliases if alias not in unreadable]
+        hopeless = report.reading.unread_aliases | report.proxies.refused
+        aliases = [alias for alias in aliases if alias not in hopeless]
         growth = min(_RUNS_IN_A_SLICE / max(report.counts["observed"], 1), _FASTEST_GROWTH)
         length = max(length * growth, _SHORTEST_SLICE)
         end = start

@@ -53,7 +53,7 @@ class Sides:
         try:
             if assignment.repairs_anywhere:
                 observed = _with_partitions(observed, self.target.damaged(observed))
-            held = self.target.read(observed, survey)
+            held = self.target.read(observed, survey, after_an_edit=assignment.after_an_edit)
         except _TARGET_ERRORS as error:
             return Plan([], _blame_target(observed, error))
 

@@ -4,39 +4,29 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from datetime import datetime
 
-from dagrun_proxy.engine import variables
 from dagrun_proxy.engine.assignment import Assignment
 from dagrun_proxy.engine.collection import collect
-from dagrun_proxy.engine.marks import Entry, Marks, announcement_starts, distrusted_aliases, format_marks, parse_marks
+from dagrun_proxy.engine.mark_store import MarkStore
+from dagrun_proxy.engine.marks import Entry, Marks, announcement_starts, distrusted_aliases
 from dagrun_proxy.engine.report import Report
 from dagrun_proxy.engine.resync import is_this_hour, resync
 from dagrun_proxy.engine.sides import Sides
-from dagrun_proxy.engine.variables import CollectorTask
+from dagrun_proxy.engine.target.announcements import announcing_since
 from dagrun_proxy.engine.window import SETTLING_TIME, Coverage
 
 
-def load_marks(task: CollectorTask) -> dict[str, Entry]:
-    return parse_marks(variables.read_variable(task.marks_key), task.marks_key)
-
-
 class Tracker:
-    """Keeps one collector task's marks.
+    """`last_success` tells up to when the collector's previous successful DAG run had read, if it had one."""
 
-    Args:
-        last_success: Tells up to when the collector's previous successful DAG run had read, if it had one.
-    """
-
-    def __init__(self, sides: Sides, task: CollectorTask, last_success: Callable[[], datetime | None]) -> None:
+    def __init__(self, sides: Sides, store: MarkStore, last_success: Callable[[], datetime | None]) -> None:
         self._sides = sides
         self._settings = sides.settings
-        self._task = task
+        self._store = store
         self._last_success = last_success
-        self.marks: Marks = {}
 
     def follow(self, coverage: Coverage) -> Report:
         """Deliver what has changed since each alias's mark."""
-        self._take_up(coverage)
-        used = {alias: self.marks[alias] for alias in self._settings.by_alias}
+        used = self._current_entries(coverage)
         assignment = Assignment(
             windows={alias: coverage.window(entry.mark) for alias, entry in used.items()},
             trusted=self._trusted(used, coverage.began),
@@ -46,54 +36,63 @@ class Tracker:
         )
         report = collect(self._sides, assignment)
 
-        saved = self._reload()
-        self._save(saved | {alias: _after(report, alias, used[alias], saved[alias], coverage) for alias in used})
+        saved = self._store.load()
+        self._store.update({alias: _after(report, alias, used[alias], saved[alias], coverage) for alias in used})
         return report
 
     def resync(self, coverage: Coverage, *, leave_out: Set[str]) -> Iterator[Report]:
         """Compare the time before `coverage` for the aliases that are due, and yield each slice's report."""
         now = coverage.began
+        marks = self._store.marks
         aliases = [alias for alias in self._settings.by_alias if alias not in leave_out]
-        due = {alias: self.marks[alias] for alias in aliases if not is_this_hour(self.marks[alias].resynced, now)}
+        due = {alias: marks[alias] for alias in aliases if not is_this_hour(marks[alias].resynced, now)}
         if not due or not self._settings.resync:
             return
 
         failed: set[str] = set()
         for report in resync(self._sides, due, since=now - self._settings.resync, until=coverage.start):
             failed |= report.failed_aliases
+            self._amend(report.proxies.untagged, untagged=now, checked=None)
             yield report
-        saved = self._reload()
-        self._save(saved | {alias: replace(saved[alias], resynced=now) for alias in due.keys() - failed})
+        self._amend(due.keys() - failed, resynced=now)
 
-    def _take_up(self, coverage: Coverage) -> None:
-        """Load the marks. A new alias's is saved before any reading, so that a failed first try leaves no hole."""
-        self.marks = stored = load_marks(self._task)
-        first_mark = coverage.first_mark()
-        first_seen = coverage.began
-        # Airflow's API server reports a Variable as missing when its own database fails to answer.
-        if not stored and (last_success := self._last_success()):
-            first_mark = min(first_mark, last_success - SETTLING_TIME)
-            first_seen = min(first_seen, last_success)
-
-        marks = dict(stored)
+    def _current_entries(self, coverage: Coverage) -> Marks:
+        """A new alias's entry is saved before any reading, so that a failed first try leaves no hole."""
+        stored = self._store.load()
+        new = self._new_entries(self._settings.by_alias.keys() - stored.keys(), coverage, is_first=not stored)
+        entries = {}
         for alias, subscription in self._settings.by_alias.items():
-            entry = stored.get(alias) or Entry(first_mark)
-            marks[alias] = entry.following(subscription, self._settings, first_seen)
-        if marks != stored:
-            self._save(marks)
+            entry = stored.get(alias) or new[alias]
+            entries[alias] = entry.following(subscription, self._settings, first_seen=coverage.began)
+        if any(entry != stored.get(alias) for alias, entry in entries.items()):
+            self._store.update(entries)
+        return entries
+
+    def _new_entries(self, aliases: Set[str], coverage: Coverage, *, is_first: bool) -> Marks:
+        """A collector without marks may be an old one: it was renamed, or Airflow failed to find its Variable."""
+        mark = coverage.first_mark()
+        if is_first and (last_success := self._last_success()):
+            mark = min(mark, last_success - SETTLING_TIME)
+
+        with_asset = {alias for alias in aliases if self._settings.by_alias[alias].asset}
+        since = {}
+        if with_asset:
+            since = announcing_since(self._sides.hook, with_asset, coverage.began, self._settings.page_size)
+        entries = {}
+        for alias in aliases:
+            first_seen = since.get(alias, coverage.began)
+            entries[alias] = Entry(mark).following(self._settings.by_alias[alias], self._settings, first_seen)
+        return entries
 
     def _trusted(self, marks: Marks, now: datetime) -> set[str]:
         if not self._settings.resync:
             return set()  # nothing would repair the time for which a job was unreadable between two checks
         return {alias for alias, entry in marks.items() if is_this_hour(entry.checked, now)}
 
-    def _reload(self) -> dict[str, Entry]:
-        """A person, or another collection, may have changed the marks meanwhile."""
-        return {**self.marks, **load_marks(self._task)}
-
-    def _save(self, marks: Marks) -> None:
-        variables.write_variable(self._task.marks_key, format_marks(marks), f"dagrun-proxy marks of {self._task.name}")
-        self.marks = marks
+    def _amend(self, aliases: Set[str], **times: datetime | None) -> None:
+        if aliases:
+            saved = self._store.load()
+            self._store.update({alias: replace(saved[alias], **times) for alias in aliases})  # type: ignore[arg-type]
 
 
 def _after(report: Report, alias: str, used: Entry, saved: Entry, coverage: Coverage) -> Entry:

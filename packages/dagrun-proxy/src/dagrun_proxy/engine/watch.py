@@ -1,7 +1,7 @@
 """Tell whether anything at the source is new, by comparing two glances at its last few minutes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -21,21 +21,23 @@ class Sighting(NamedTuple):
 
 
 class Glance(NamedTuple):
+    """`unread` are the aliases of which nothing could be read."""
+
     sightings: list[Sighting]
-    failed_aliases: set[str]
+    unread: set[str]
 
 
-def glance(sides: Sides) -> Glance:
+def glance(sides: Sides, leave_out: Container[str]) -> Glance:
     """Read the runs that are unfinished, or that changed in the last few minutes."""
     subscriptions = sides.settings.by_alias
     recently = ObservationWindow(datetime.now(UTC) - SETTLING_TIME, None)
-    reading = sides.source.read(dict.fromkeys(subscriptions, recently))
+    reading = sides.source.read({alias: recently for alias in subscriptions if alias not in leave_out})
     sightings = []
     for alias, partitions in reading.runs.items():
         for partition, runs in partitions.items():
             counted = filter(subscriptions[alias].counts, runs)
             sightings += [Sighting(alias, partition, run.source_run_id, run.state) for run in counted]
-    return Glance(sightings, reading.failed_aliases)
+    return Glance(sightings, reading.unread_aliases)
 
 
 def first_change(

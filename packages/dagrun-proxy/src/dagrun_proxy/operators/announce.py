@@ -1,12 +1,14 @@
 """The task of a proxy whose subscription has an `asset`."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from airflow.sdk import Asset, AssetAlias, BaseOperator
 
 from dagrun_proxy.models import utc
 
+_RETRY_DELAY = timedelta(seconds=10)
 _SOURCE_KEYS = ("origin_job_id", "source_run_id", "synthetic")
 
 
@@ -16,7 +18,7 @@ class AnnounceReleaseOperator(BaseOperator):
     def __init__(self, *, asset: str, alias: str, **kwargs: Any) -> None:
         # With the asset itself as an outlet, every successful run would emit an event.
         self._outlet = AssetAlias(f"dagrun-proxy:{alias}")
-        super().__init__(outlets=[self._outlet], **kwargs)
+        super().__init__(outlets=[self._outlet], retries=2, retry_delay=_RETRY_DELAY, **kwargs)
         self.asset = asset
 
     def execute(self, context: Mapping[str, Any]) -> None:

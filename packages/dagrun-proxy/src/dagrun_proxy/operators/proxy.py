@@ -12,11 +12,12 @@ from airflow.sdk import BaseOperator
 from dagrun_proxy import _values as values
 from dagrun_proxy.engine.assignment import Assignment
 from dagrun_proxy.engine.collection import collect
+from dagrun_proxy.engine.mark_store import MarkStore
 from dagrun_proxy.engine.settings import DEFAULT_PAGE_SIZE, Settings
 from dagrun_proxy.engine.sides import Sides, connect
 from dagrun_proxy.engine.subscriptions import SubscriptionLike, parse_subscriptions
-from dagrun_proxy.engine.tracker import load_marks
 from dagrun_proxy.engine.variables import CollectorTask
+from dagrun_proxy.engine.watch import Glance
 from dagrun_proxy.engine.window import Coverage
 from dagrun_proxy.errors import CollectionError, FinalCollectionError, TaskDeferralError, TaskDeferralTimeout
 from dagrun_proxy.operators.run_info import Kind, RunInfo, last_success, read_run_info
@@ -95,70 +96,67 @@ class DAGRunProxyOperator(BaseOperator):
         run = self._run_info(context)
         with connect(self._settings_for(run)) as sides:
             if run.task is None or run.kind is Kind.BACKFILL:
-                return self._collect_interval(sides, run)
+                return _collect_interval(sides, run)
 
             log.info("Marks are in the Variable %s", run.task.marks_key)
-            watch_until = watch_end(run, sides.hook) if self.watch else None
-            coverage = run.coverage.up_to_now() if watch_until else run.coverage
             tally = Tally()
-            shift = Shift(sides, run.task, tally, partial(last_success, context), self._watch_every(watch_until))
-            shift.work(coverage, may_resync=run.kind is Kind.CURRENT)
+            shift = Shift(sides, run.task, tally, partial(last_success, context))
+            until = watch_end(run, sides.hook) if self.watch else None
+            coverage = run.coverage.up_to_now() if until else run.coverage
+            shift.work(coverage, self._watch_every(until), may_resync=run.kind is Kind.CURRENT)
 
         nothing_works = {problem.alias for problem in tally.problems} >= self.settings.by_alias.keys()
-        if watch_until and not nothing_works:
-            self._watch_on(shift, tally, watch_until)
-        if tally.all_problems:
-            raise CollectionError(tally.all_problems)
-        return tally.counts
+        if until and not nothing_works:
+            self._defer_until(until, shift.known, tally)
+        return _result(tally, CollectionError)
+
+    def collect_news(self, context: Mapping[str, Any], tally: str, until: str, event: str) -> dict[str, int]:
+        """Carry out one more round of a watch. Airflow calls this when the trigger has fired."""
+        log.info("Resumed: %s", event)
+        so_far = Tally.from_json(tally)
+        watch_until = datetime.fromisoformat(until)
+        if datetime.now(UTC) < watch_until:
+            known = self._later_round(context, so_far, watch_until, may_resync=True)
+            self._defer_until(watch_until, known, so_far)
+        else:
+            # The next run is about to start, and a resync here would delay its watch.
+            self._later_round(context, so_far, watch_until=None, may_resync=False)
+        return _result(so_far, FinalCollectionError)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
         try:
             return super().resume_execution(next_method, next_kwargs, context)
         except (TaskDeferralError, TaskDeferralTimeout) as error:
             log.warning("The watch has ended early (%s), so this is the run's last collection", error)
-            return self.collect_news(context, Tally().to_json(), watch_until=None)
+        # Airflow has dropped the tally. A resync that had a problem is still due, so it meets that problem again.
+        tally = Tally()
+        self._later_round(context, tally, watch_until=None, may_resync=True)
+        return _result(tally, FinalCollectionError)
 
-    def collect_news(
-        self, context: Mapping[str, Any], tally: str, watch_until: str | None, event: str = ""
-    ) -> dict[str, int]:
-        """Carry out one more round of a watch. Airflow calls this when the trigger has fired."""
-        log.info("Resumed: %s", event)
+    def _later_round(
+        self, context: Mapping[str, Any], tally: Tally, watch_until: datetime | None, *, may_resync: bool
+    ) -> Glance:
         run = self._run_info(context)
-        assert run.task is not None  # only a real task can defer
-        so_far = Tally.from_json(tally)
-        now = datetime.now(UTC)
-        until = datetime.fromisoformat(watch_until) if watch_until else now
-        goes_on = until if until > now else None
-
+        assert run.task is not None  # only a real task can have deferred
         with connect(self._settings_for(run)) as sides:
-            shift = Shift(sides, run.task, so_far, partial(last_success, context), self._watch_every(goes_on))
-            # The next run is about to start, and a resync here would delay its watch.
-            shift.work(Coverage.since_the_marks(now), may_resync=goes_on is not None)
-        if goes_on:
-            self._watch_on(shift, so_far, goes_on)
-        if so_far.all_problems:
-            raise FinalCollectionError(so_far.all_problems)
-        return so_far.counts
+            shift = Shift(sides, run.task, tally, partial(last_success, context))
+            coverage = Coverage.since_the_marks(run.coverage.began)
+            shift.work(coverage, self._watch_every(watch_until), may_resync=may_resync)
+        return shift.known
 
-    def _collect_interval(self, sides: Sides, run: RunInfo) -> dict[str, int]:
-        """Read exactly the run's own interval, and move no mark."""
-        marks = load_marks(run.task) if run.task else {}
-        report = collect(sides, Assignment.for_window(run.coverage.window(None), sides.settings, marks))
-        log_report(report)
-        if report.problems:
-            raise CollectionError(report.problems)
-        return {**report.counts, "resynced": 0}
-
-    def _watch_on(self, shift: Shift, tally: Tally, watch_until: datetime) -> None:
+    def _defer_until(self, watch_until: datetime, known: Glance, tally: Tally) -> None:
         """Defer, unless the watch is over."""
         now = datetime.now(UTC)
         if now >= watch_until:
             return
-        resume_at = deferral_end(now, watch_until, after_a_problem=bool(tally.problems))
+        # The trigger would take all the runs of an alias that this task could not read for news, again and again.
+        unread = known.unread | tally.unread
+        watched = [subscription for subscription in self.settings.subscriptions if subscription.alias not in unread]
+        resume_at = deferral_end(now, watch_until, after_a_problem=bool(tally.problems or unread))
         self.defer(
-            trigger=SourceChangedTrigger.of(self.settings, shift.known, resume_at, self.watch_seconds),
+            trigger=SourceChangedTrigger.of(self.settings, watched, known.sightings, resume_at, self.watch_seconds),
             method_name=self.collect_news.__name__,
-            kwargs={"tally": tally.to_json(), "watch_until": watch_until.isoformat()},
+            kwargs={"tally": tally.to_json(), "until": watch_until.isoformat()},
             timeout=resume_at - now + TIMEOUT_MARGIN,
         )
 
@@ -176,3 +174,19 @@ class DAGRunProxyOperator(BaseOperator):
         if task is None or task.is_mapped:
             return self.settings
         return replace(self.settings, collector=task.name)
+
+
+def _collect_interval(sides: Sides, run: RunInfo) -> dict[str, int]:
+    """Read exactly the run's own interval, and move no mark."""
+    marks = MarkStore(run.task).load() if run.task else {}
+    report = collect(sides, Assignment.for_window(run.coverage.window(None), sides.settings, marks))
+    log_report(report)
+    tally = Tally()
+    tally.add_round(report)
+    return _result(tally, CollectionError)
+
+
+def _result(tally: Tally, error: type[CollectionError]) -> dict[str, int]:
+    if tally.all_problems:
+        raise error(tally.all_problems)
+    return tally.counts

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from dagrun_proxy.engine import variables
+from dagrun_proxy.engine.mark_store import MarkStore
 from dagrun_proxy.engine.report import Report
 from dagrun_proxy.engine.resync import is_this_hour
 from dagrun_proxy.engine.sides import Sides
 from dagrun_proxy.engine.tracker import Tracker
 from dagrun_proxy.engine.variables import CollectorTask
-from dagrun_proxy.engine.watch import Sighting, glance
+from dagrun_proxy.engine.watch import Glance, glance
 from dagrun_proxy.engine.window import Coverage
 from dagrun_proxy.errors import describe
 from dagrun_proxy.operators.tally import Tally
@@ -20,54 +21,51 @@ log = logging.getLogger(__name__)
 
 
 class Shift:
-    """`tally` is updated as the work goes on.
+    """Updates `tally` as the work goes on.
 
-    Args:
-        watch_every: How often a watching collector looks at the source. `None` if it is not watching.
+    Attributes:
+        known: What the source showed just before the latest round, for the trigger to compare with.
     """
 
     def __init__(
-        self,
-        sides: Sides,
-        task: CollectorTask,
-        tally: Tally,
-        last_success: Callable[[], datetime | None],
-        watch_every: timedelta | None,
+        self, sides: Sides, task: CollectorTask, tally: Tally, last_success: Callable[[], datetime | None]
     ) -> None:
         self._sides = sides
         self._task = task
         self._tally = tally
-        self._watch_every = watch_every
-        self._tracker = Tracker(sides, task, last_success)
-        self.known: list[Sighting] = []
+        self._store = MarkStore(task)
+        self._tracker = Tracker(sides, self._store, last_success)
+        self._notebook = Notebook(task, sides.settings, variables.read_variable(task.notes_key))
+        self.known = Glance([], set())
 
-    def work(self, coverage: Coverage, *, may_resync: bool) -> None:
-        report = self._round(coverage)
-        notebook = Notebook(self._task, self._sides.settings, variables.read_variable(self._task.notes_key))
-        notebook.record(report)
-        if may_resync and not is_this_hour(self._tally.resync_began, coverage.began):
-            self._resync(coverage, report, notebook)
-        notes = notebook.close(self._tracker.marks, self._tally.all_problems, coverage.began)
+    def work(self, coverage: Coverage, watch_every: timedelta | None, *, may_resync: bool) -> None:
+        """`watch_every` is how often a watching collector looks at the source, and `None` for any other."""
+        report = self._round(coverage, is_watching=watch_every is not None)
+        if may_resync:
+            self._resync(coverage, report, watch_every)
+        notes = self._notebook.close(self._store.marks, self._tally.all_problems, coverage.began)
         variables.write_variable(self._task.notes_key, notes, f"dagrun-proxy notes of {self._task.name}")
 
-    def _round(self, coverage: Coverage) -> Report:
-        if self._watch_every:
+    def _round(self, coverage: Coverage, *, is_watching: bool) -> Report:
+        if is_watching:
             # Before the collection, so that whatever the trigger is told to regard as known has been dealt with.
-            self.known = glance(self._sides).sightings
+            self.known = glance(self._sides, leave_out=self._tally.unread)
         report = self._tracker.follow(coverage)
         self._tally.add_round(report)
+        self._notebook.record(report)
         log_report(report)
         return report
 
-    def _resync(self, coverage: Coverage, latest: Report, notebook: Notebook) -> None:
+    def _resync(self, coverage: Coverage, latest: Report, watch_every: timedelta | None) -> None:
+        if is_this_hour(self._tally.resync_began, coverage.began):
+            return
         self._tally.begin_resync(coverage.began)
-        for part in self._tracker.resync(coverage, leave_out=latest.reading.unread_aliases | latest.proxies.refused):
+        for part in self._tracker.resync(coverage, leave_out=self._tally.unread | latest.proxies.refused):
             self._tally.add_resync_slice(part)
-            notebook.record(part)
+            self._notebook.record(part)
             now = datetime.now(UTC)
-            if self._watch_every and now - latest.reading.began > self._watch_every:
-                latest = self._round(Coverage.since_the_marks(now))
-                notebook.record(latest)
+            if watch_every and now - latest.reading.began > watch_every:
+                latest = self._round(Coverage.since_the_marks(now), is_watching=True)
 
 
 def log_report(report: Report) -> None:

@@ -15,12 +15,14 @@ class Tally(msgspec.Struct):
 
     Attributes:
         problems: The latest round's. An earlier round's problem held its alias's mark, so it has been tried again.
+        unread: The aliases of which the latest round could read nothing.
         resync_problems: The latest resync's.
         resync_began: When this task last tried a resync.
     """
 
     counts: dict[str, int] = {}
     problems: list[Problem] = []
+    unread: set[str] = set()
     resync_problems: list[Problem] = []
     resync_began: datetime | None = None
 
@@ -30,6 +32,7 @@ class Tally(msgspec.Struct):
 
     def add_round(self, report: Report) -> None:
         self.problems = report.problems
+        self.unread = report.reading.unread_aliases
         if not self.counts:
             self.counts = {**report.counts, "resynced": 0}
             return

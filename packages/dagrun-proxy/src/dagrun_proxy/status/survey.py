@@ -3,8 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 from dagrun_proxy.engine.assignment import Assignment
 from dagrun_proxy.engine.collection import preview
@@ -25,6 +25,26 @@ from dagrun_proxy.status.reasons import Circumstances, explain
 log = logging.getLogger(__name__)
 
 
+_FOR_KEYED_RUNS = "Their partition keys are more than a date. Follow a job that sums up all the parts of a date."
+# Room for a busy scheduler, and for a long collection.
+_TOLERATED_LATENESS = timedelta(minutes=30)
+
+
+@dataclass(frozen=True)
+class Collector:
+    """A collector task, with what it has stored. `next_due` is its schedule's first run after its last collection."""
+
+    task: CollectorTask
+    settings: Settings
+    marks: Marks = field(default_factory=dict)
+    notes: Notes | None = None
+    next_due: datetime | None = None
+
+    @property
+    def aliases(self) -> list[str]:
+        return list(self.settings.by_alias)
+
+
 @dataclass(frozen=True)
 class Survey:
     """`problems` need a person, and `warnings` may."""
@@ -43,24 +63,25 @@ class Survey:
         return Attention.NONE
 
 
-def survey(settings: Settings, task: CollectorTask, marks: Marks, notes: Notes | None, since: datetime) -> Survey:
+def survey(collector: Collector, since: datetime) -> Survey:
     """Cover the partitions that are dated, or that changed upstream, from `since` on."""
+    settings, marks = collector.settings, collector.marks
     assignment = Assignment.for_window(ObservationWindow(since, None), settings, marks)
     with connect(settings) as sides:
         report = preview(sides, assignment, survey=(since, END_OF_TIME))
         unreachable = _beyond_reach(sides, marks, report.steps)
         paused_upstream = _paused_upstream(sides, report)
-        collector_is_paused = bool(report.proxies.usable) and _is_paused(sides.hook, task.dag_id)
+        standstill = _standstill(collector, sides.hook) if report.proxies.usable else None
 
-    stored_problems = _not_seen_now(notes, report)
+    stored_problems = _not_seen_now(collector.notes, report)
     obstacles = {problem.alias: "the last collection had a problem with this alias" for problem in stored_problems}
     problems = report.problems + stored_problems
     paused_proxies = set(report.proxies.paused)
     for alias in sorted(paused_proxies):
         problems.append(Problem("target", alias, "the proxy DAG is paused, so its runs release nobody."))
-    if collector_is_paused:
-        problems.append(Problem("target", task.dag_id, "the collector DAG is paused."))
-        obstacles = dict.fromkeys(settings.by_alias, "the collector is paused")
+    if standstill:
+        problems.append(Problem("target", collector.task.dag_id, f"{standstill}."))
+        obstacles = dict.fromkeys(settings.by_alias, standstill)
 
     cells = []
     for step in _informed(report):
@@ -107,6 +128,15 @@ def _paused_upstream(sides: Sides, report: Report) -> set[str]:
         return set()
 
 
+def _standstill(collector: Collector, hook: AirflowApiHook) -> str | None:
+    """Say why no collection is coming, if none is."""
+    if _is_paused(hook, collector.task.dag_id):
+        return "the collector DAG is paused"
+    if collector.next_due and datetime.now(UTC) - collector.next_due > _TOLERATED_LATENESS:
+        return f"no collection has finished since one was due at {collector.next_due:%b %d %H:%M}"
+    return None
+
+
 def _is_paused(hook: AirflowApiHook, dag_id: str) -> bool:
     try:
         dag = find_dags(hook, [dag_id]).get(dag_id)
@@ -130,10 +160,12 @@ def _not_seen_now(notes: Notes | None, report: Report) -> list[Problem]:
 def _dateless_runs(report: Report) -> tuple[list[Problem], list[Problem]]:
     """Return a problem for each alias whose runs all lack a date, and a warning for each with some such runs."""
     problems, warnings = [], []
+    keyed = {run.subscription_alias for run in report.reading.dateless if "partition_key" in run.metadata}
     for alias, count in Counter(run.subscription_alias for run in report.reading.dateless).items():
         reason = f"{count:,} successful upstream run(s) have no date, so they release nothing."
         if report.reading.runs.get(alias):
             warnings.append(Problem("source", alias, reason))
         else:
-            problems.append(Problem("source", alias, f"{reason} Follow this job with partition_by='run_after'."))
+            advice = _FOR_KEYED_RUNS if alias in keyed else "Follow this job with partition_by='run_after'."
+            problems.append(Problem("source", alias, f"{reason} {advice}"))
     return problems, warnings

@@ -5,7 +5,7 @@ import dataclasses
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -15,10 +15,10 @@ from dagrun_proxy.engine.settings import Settings
 from dagrun_proxy.engine.sides import Sides, connect
 from dagrun_proxy.engine.subscriptions import parse_subscriptions
 from dagrun_proxy.engine.watch import Sighting, first_change, glance
-from dagrun_proxy.models import MissingDAGRunPolicy
+from dagrun_proxy.models import MissingDAGRunPolicy, Subscription
 from dagrun_proxy.origins.registry import import_path
 
-_LONGEST_PAUSE_SECONDS = 60
+_LONGEST_PAUSE = timedelta(minutes=1)
 # The source is left alone for this many times as long as it took to answer.
 _REST_FACTOR = 4
 
@@ -44,10 +44,15 @@ class SourceChangedTrigger(BaseTrigger):
 
     @classmethod
     def of(
-        cls, settings: Settings, known: Sequence[Sighting], until: datetime, every_seconds: float
+        cls,
+        settings: Settings,
+        watched: Sequence[Subscription],
+        known: Sequence[Sighting],
+        until: datetime,
+        every_seconds: float,
     ) -> "SourceChangedTrigger":
         subscriptions = []
-        for subscription in settings.subscriptions:
+        for subscription in watched:
             what_to_read = dataclasses.replace(subscription, metadata={}, missing_dagrun_policy=MissingDAGRunPolicy())
             subscriptions.append(msgspec.to_builtins(what_to_read))
         origin = import_path(settings.origin)
@@ -74,9 +79,10 @@ class _Poller:
 
     def __init__(self, arguments: str, stack: ExitStack) -> None:
         self._watch = watch = msgspec.json.decode(arguments, type=_Watch)
-        subscriptions = parse_subscriptions(watch.subscriptions)
+        subscriptions = parse_subscriptions(watch.subscriptions) if watch.subscriptions else ()
         settings = Settings(watch.conn_id, "", watch.origin, subscriptions, page_size=watch.page_size)
         self._sides: Sides = stack.enter_context(connect(settings))
+        self._resting_until: dict[str, datetime] = {}
         self.pause = watch.every_seconds
 
     def seconds_left(self) -> float:
@@ -85,16 +91,25 @@ class _Poller:
     def poll(self) -> str | None:
         """Return what has changed, in words. `None` if nothing has."""
         subscriptions = self._sides.settings.by_alias
+        now = datetime.now(UTC)
+        resting = {alias for alias, until in self._resting_until.items() if until > now}
         began = time.monotonic()
-        seen = glance(self._sides)
+        seen = glance(self._sides, leave_out=resting)
         took = time.monotonic() - began
 
-        source_is_failing = seen.failed_aliases == subscriptions.keys() and not seen.sightings
-        wanted = 2 * self.pause if source_is_failing else _REST_FACTOR * took
-        self.pause = max(self._watch.every_seconds, min(wanted, _LONGEST_PAUSE_SECONDS))
+        if not seen.unread:
+            self._set_pause(_REST_FACTOR * took)
+        elif seen.unread | resting == subscriptions.keys():
+            self._set_pause(2 * self.pause)
+        else:
+            # A failing request is retried for seconds, which the other aliases should not wait for at every poll.
+            self._resting_until |= dict.fromkeys(seen.unread, now + _LONGEST_PAUSE)
 
         change = first_change(self._watch.known, seen.sightings, subscriptions)
         if change is None:
             return None
         alias, partition = change
         return f"{alias} changed at {partition.isoformat()}"
+
+    def _set_pause(self, seconds: float) -> None:
+        self.pause = max(self._watch.every_seconds, min(seconds, _LONGEST_PAUSE.total_seconds()))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from dagrun_proxy.engine.plan.steps import Plan, Step, name_dates
-from dagrun_proxy.models import ObservationWindow, Problem
+from dagrun_proxy.models import END_OF_TIME, ObservationWindow, Problem
 
 
 def refuse_before_start(steps: Iterable[Step], start_dates: Mapping[str, datetime]) -> Plan:
@@ -34,6 +34,8 @@ def with_announcement(step: Step, window: ObservationWindow, announce_from: date
     """Have a release announced if its source run succeeded at or after `announce_from`."""
     if not (announce_from and step.subscription.asset and step.action.releases and step.run):
         return step
-    # A run that was marked successful by hand keeps its old completion time, but it changed within the window.
-    succeeded_at = max(step.run.observed_at, window.start)
-    return replace(step, announces=succeeded_at >= announce_from)
+    succeeded_by = step.run.observed_at
+    was_marked_by_hand = succeeded_by < window.start and step.gap is None
+    if was_marked_by_hand:
+        succeeded_by = window.end or END_OF_TIME  # it kept its old completion time, and changed within the window
+    return replace(step, announces=succeeded_by >= announce_from)

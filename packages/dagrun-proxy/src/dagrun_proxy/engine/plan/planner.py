@@ -10,7 +10,7 @@ from dagrun_proxy._schedule import Schedule
 from dagrun_proxy.engine.plan.steps import Action, Gap, Plan, ProxyRuns, ProxyState, SourceRuns, Step
 from dagrun_proxy.engine.plan.synthesis import fill, schedule_of
 from dagrun_proxy.engine.plan.table import decide, deciding_run
-from dagrun_proxy.models import Problem, Subscription
+from dagrun_proxy.models import Problem, RunState, Subscription
 
 
 def plan(
@@ -35,7 +35,7 @@ def plan(
             problems.append(_blocked(subscription, partition, target[partition].run_id))
 
     if withdraw:
-        for partition in _displaced(source, target, steps):
+        for partition in _displaced(source, target, steps) + _contradicted(source, target, steps):
             steps[partition] = Step(subscription, partition, Action.WITHDRAW, None, target[partition])
 
     if schedule := schedule_of(subscription):
@@ -59,6 +59,17 @@ def _displaced(source: SourceRuns, target: ProxyRuns, steps: Mapping[datetime, S
         if made := partition_made_from.get((run.source_run_id, run.logical_date)):
             displaced.append(made)
     return displaced
+
+
+def _contradicted(source: SourceRuns, target: ProxyRuns, steps: Mapping[datetime, Step]) -> list[datetime]:
+    """Return the synthetic releases at which only runs that `run_types` leaves out exist, and none has succeeded."""
+    contradicted = []
+    for partition, step in steps.items():
+        is_synthetic = partition in target and target[partition].synthetic
+        states = {run.state for run in source[partition]} if is_synthetic else set()
+        if step.run is None and states and RunState.SUCCESS not in states:
+            contradicted.append(partition)
+    return contradicted
 
 
 def _with_gaps_filled(
@@ -87,6 +98,6 @@ def _with_gaps_filled(
 def _blocked(subscription: Subscription, partition: datetime, run_id: str) -> Problem:
     reason = (
         f"{partition.isoformat()} succeeded at the source, but the failed run {run_id!r} holds "
-        "that date and this collector did not make it. Clear or delete that run."
+        "that date and this collector did not make it. Delete that run."
     )
     return Problem("target", subscription.alias, reason)

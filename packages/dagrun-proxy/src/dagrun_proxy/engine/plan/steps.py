@@ -62,6 +62,7 @@ class ProxyRun:
     source_logical_date: datetime | None = None
     interval: Span | None = None
     source_run_id: str | None = None
+    mirrored: bool = False
 
     @property
     def releases(self) -> bool:

@@ -1,7 +1,7 @@
 """What a run in the target means to the planner."""
 
 from dagrun_proxy.engine.plan.steps import ProxyRun, ProxyState
-from dagrun_proxy.engine.target.ownership import RUN_ID_PREFIX, Conf
+from dagrun_proxy.engine.target.ownership import NEVER, RUN_ID_PREFIX, Conf
 from dagrun_proxy.hooks.rows import Run
 from dagrun_proxy.models import Subscription
 
@@ -9,7 +9,8 @@ from dagrun_proxy.models import Subscription
 def meaning_of(run: Run, conf: Conf | None, subscription: Subscription) -> ProxyRun:
     """`conf` is `None` for a run that is not ours."""
     if conf is None:
-        state = ProxyState.FOREIGN_FAILED if run.state == "failed" else ProxyState.FOREIGN
+        never_releases = run.state == "failed" or _is_parked(run)
+        state = ProxyState.FOREIGN_FAILED if never_releases else ProxyState.FOREIGN
         return ProxyRun(run.dag_run_id, state, run.state)
 
     interval = None
@@ -24,6 +25,7 @@ def meaning_of(run: Run, conf: Conf | None, subscription: Subscription) -> Proxy
         synthetic=conf.synthetic,
         source_logical_date=conf.source_logical_date,
         interval=interval,
+        mirrored=conf.mirrored_failure,
         source_run_id=conf.source_run_id if stands_for_a_followed_run else None,
     )
 
@@ -32,7 +34,7 @@ def may_mirror_a_failure(run: Run, conf: Conf | None) -> bool:
     if conf:
         return conf.mirrored_failure
     # Another collector's mirrored failure can be released by hand too.
-    return run.state == "failed" and run.dag_run_id.startswith(RUN_ID_PREFIX)
+    return (run.state == "failed" or _is_parked(run)) and run.dag_run_id.startswith(RUN_ID_PREFIX)
 
 
 def state_given_task(state: ProxyState, task_state: str | None) -> ProxyState:
@@ -42,6 +44,11 @@ def state_given_task(state: ProxyState, task_state: str | None) -> ProxyState:
     if state is ProxyState.FAILED and task_state != "failed":
         return ProxyState.HALF_MIRRORED
     return state
+
+
+def _is_parked(run: Run) -> bool:
+    """Tell whether this is a mirrored failure that someone has cleared. It would stay queued for years."""
+    return run.state == "queued" and run.run_after is not None and run.run_after >= NEVER
 
 
 def _state_of_ours(run_state: str, conf: Conf) -> ProxyState:

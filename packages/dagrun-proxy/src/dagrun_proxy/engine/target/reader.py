@@ -15,6 +15,7 @@ from dagrun_proxy.hooks.spans import points
 from dagrun_proxy.models import BEGINNING_OF_TIME, Span, Subscription
 
 _WIDENING = 32
+_LONGEST_TICK = timedelta(days=32)
 
 
 @dataclass
@@ -51,7 +52,7 @@ class TargetReader:
         self._subscriptions = settings.by_alias
         self._runs = RunReader(settings, hook)
 
-    def read(self, source: Mapping[str, SourceRuns], survey: Span | None = None) -> RunsByAlias:
+    def read(self, source: Mapping[str, SourceRuns], survey: Span | None, *, after_an_edit: bool) -> RunsByAlias:
         """Return the runs that bear on the partitions of `source`. With `survey`, all that lie in it as well."""
         wanted = {}
         searches = {}
@@ -59,6 +60,9 @@ class TargetReader:
             wanted[alias] = points(_possible_partitions(runs))
             if survey:
                 wanted[alias].append(survey)
+            if after_an_edit and runs and self._subscriptions[alias].partition_by == "run_after":
+                # Another `align` may have put these runs at any tick nearby.
+                wanted[alias].append((min(runs) - _LONGEST_TICK, max(runs) + _LONGEST_TICK))
             if search := _baseline_search(self._subscriptions[alias], runs):
                 searches[alias] = search
                 wanted[alias].append(search.span)

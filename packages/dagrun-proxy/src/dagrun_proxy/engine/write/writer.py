@@ -158,6 +158,8 @@ def _why(step: Step) -> str:
         return "its task was skipped, so sensors on the task would wait for ever"
     if step.run:
         return f"source run {step.run.source_run_id!r} is {step.run.state}"
+    if step.proxy and step.proxy.synthetic:
+        return "the source has a run for it after all"
     if step.action is Action.WITHDRAW:
         return "its source run now belongs to another partition, or no longer counts"
     return "the mirrored failure was cleared"

@@ -11,13 +11,14 @@ from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.hooks.rows import BareRun
 from dagrun_proxy.models import ExternalRunEvent, RunState, Subscription
 from dagrun_proxy.origins.airflow.followed import task_id_of
+from dagrun_proxy.origins.airflow.reruns import RerunIntervals
 
 FINISHED_RUN = ["success", "failed"]
 FINISHED_TASK = ["success", "failed", "upstream_failed", "skipped"]
 
 _TYPE_IN_RUN_ID = re.compile(r"(scheduled|manual|operator_triggered|asset_triggered|dataset_triggered)__")
 _TIMETABLE_TYPES = ("scheduled", "backfill")
-_WORD = re.compile(r"[^\W\d_]{2}")
+_ONLY_A_DATE = re.compile(r"\d{4}(-\d\d(-\d\d([T ][\d:.]+(Z|[+-]\d\d:?\d\d)?)?)?)?")
 
 
 class EventMaker:
@@ -25,6 +26,7 @@ class EventMaker:
 
     def __init__(self, hook: AirflowApiHook, subscriptions: Iterable[Subscription]) -> None:
         self._hook = hook
+        self._reruns = RerunIntervals(hook)
         self._followers = defaultdict(list)
         for subscription in subscriptions:
             self._followers[subscription.origin_job_id].append((subscription, task_id_of(subscription)))
@@ -39,7 +41,7 @@ class EventMaker:
         url = self._hook.run_url(run.dag_id, run.dag_run_id)
         original_type = _original_type(run)
         for subscription, task_id in self._followers[run.dag_id]:
-            yield ExternalRunEvent(
+            event = ExternalRunEvent(
                 origin="airflow",
                 subscription_alias=subscription.alias,
                 origin_job_id=subscription.origin_job_id,
@@ -55,6 +57,7 @@ class EventMaker:
                 run_after=_shared(run.run_after or _airflow_2_run_after(run, original_type or run.run_type)),
                 original_run_type=original_type,
             )
+            yield self._reruns.corrected(event) if subscription.partition_by == "data_interval_end" else event
 
 
 def state_of(states: Collection[str | None]) -> RunState:
@@ -70,7 +73,7 @@ def _partition_date(run: BareRun) -> datetime | None:
     """Airflow also dates a compound key such as `2026-03-02|eu`, but that run covers only a part of its date."""
     key = run.partition_key or ""
     # The parts may be joined by something other than a bar. Only a timetable's keys are sure to have one part.
-    may_have_other_parts = run.run_type not in _TIMETABLE_TYPES and _WORD.search(key)
+    may_have_other_parts = run.run_type not in _TIMETABLE_TYPES and not _ONLY_A_DATE.fullmatch(key)
     if "|" in key or may_have_other_parts:
         return None
     return run.partition_date

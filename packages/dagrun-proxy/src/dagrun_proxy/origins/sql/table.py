@@ -22,6 +22,7 @@ _DISPUTED = (
     "%s: the partition %s is not released. Table %r gives it without a time zone, in an hour that occurs twice as the "
     "clocks go back, and not all of its rows are successes. If upstream has succeeded, trigger the proxy by hand."
 )
+_DOUBT = "the table has this hour twice, and not all of its rows succeeded: if upstream has, release it by hand"
 
 
 class _Doubtful(NamedTuple):
@@ -89,7 +90,7 @@ class TableReader:
         for subscription, partition, event in doubtful:
             if (subscription.alias, partition) in disputed:
                 log.warning(_DISPUTED, subscription.alias, partition.isoformat(), self._layout.table)
-                yield replace(event, state=RunState.UNFINISHED)
+                yield replace(event, state=RunState.UNFINISHED, doubt=_DOUBT)
             else:
                 yield event
 
