@@ -15,7 +15,7 @@ except ImportError:  # Airflow 2
     from airflow.decorators import task
     from airflow.utils.task_group import TaskGroup
 
-__all__ = ["TaskGroup", "clean_up", "list_days", "scratch_folder", "task", "thirty_day_dag"]
+__all__ = ["DAG", "TaskGroup", "clean_up", "list_days", "scratch_folder", "task", "thirty_day_dag"]
 
 
 def thirty_day_dag(dag_id, schedule="0 6 * * *", **params):

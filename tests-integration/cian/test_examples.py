@@ -134,6 +134,14 @@ def test_excel(runner, cian):
     assert openpyxl.load_workbook(path)["Обращения"].max_row == 1 + 2 * 3 * 8
 
 
+def test_the_monthly_workbook(runner, cian, load):
+    load(0, ["2026-01-01", "2026-02-28"], table="cian_calls")
+    path = runner.run("monthly_workbook_dag.py", on="2026-03-05", returned=["workbook"]).returned["workbook"]
+    book = openpyxl.load_workbook(path)
+    assert [cell.value for cell in book["Сравнение"][2]][:3] == ["Обращения", 28 * 8, 31 * 8]
+    assert "Перерасчёты" in book
+
+
 @pytest.mark.parametrize("runner", ["this"], indirect=True)  # Only this environment has ClickHouse's provider.
 def test_clickhouse_after_the_upgrade_step(runner, cian, clickhouse):
     clickhouse.query("CREATE TABLE cian_calls (id String) ENGINE = MergeTree ORDER BY id")

@@ -21,6 +21,8 @@ def _blank_out(found: re.Match[str]) -> str:
 
 def mask_phone(text: str) -> str:
     """Hide all but the last four digits, which is enough to find a call in the cabinet."""
+    if len(text) > 5 and text[0] == "+" and text[1:].isdecimal():  # Cian's own spelling, which needs no search.
+        return "+" + "•" * (len(text) - 5) + text[-4:]
     hidden = sum(map(str.isdecimal, text)) - 4
     if hidden <= 0:
         return text

@@ -4,61 +4,118 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from datetime import datetime, timezone
 from typing import Any
 
 from .._compat import AirflowFailException, require_extra
+from ..collection.days import DayRange
+from ..collection.run_info import RunInfo
 from ..destinations.files.folder import Folder, open_folder
+from ..destinations.postgres.database import Database
+from ..destinations.workbook.previous import TotalsOnly, period_before
 from ..destinations.workbook.spool import Spool
+from ..destinations.workbook.stored import StoredPeriod, choose_stored_cabinets
+from ..destinations.workbook.totals import Tally
 from ..operators.base import CianRangeOperator
 from ..operators.context import read_context
 
 
 class CianToExcelOperator(CianRangeOperator):
-    """Write a workbook: a summary by cabinet and building, a chart of daily spend, and the records.
+    """Write a workbook: totals by cabinet, building and day, a comparison with the period before, and the records.
 
-    The task returns the workbook's path. If any day fails, no workbook is written, since its totals would be
+    The task returns the workbook's path. If any day is missing, no workbook is written, since its totals would be
     wrong. It needs the ``excel`` extra, and takes the parameters of ``CianRangeOperator``, and these:
 
     Args:
         path: Where to write the ``.xlsx`` file, locally or in object storage. Templated.
         language: ``ru`` or ``en``, for the headings.
         show_phones: Write phone numbers in full. By default only their last four digits show.
+        compare: Whether to compare with the previous period, whose days are then fetched too.
+        table: A table of ``CianToPostgresOperator``, to read instead of asking Cian. It adds a sheet of re-billing,
+            and without ``account_ids`` takes every cabinet in the table. Templated.
+        postgres_conn_id: The connection of that table. Templated.
     """
 
-    template_fields: Sequence[str] = (*CianRangeOperator.template_fields, "path")
+    template_fields: Sequence[str] = (*CianRangeOperator.template_fields, "path", "table", "postgres_conn_id")
 
     def __init__(
-        self, *, path: str | os.PathLike[str], language: str = "ru", show_phones: bool = False, **kwargs: Any
+        self,
+        *,
+        path: str | os.PathLike[str],
+        language: str = "ru",
+        show_phones: bool = False,
+        compare: bool = True,
+        table: str | None = None,
+        postgres_conn_id: str = "postgres_default",
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.path = path
         self.language = language.strip().lower()
         self.show_phones = show_phones
+        self.compare = compare
+        self.table = table
+        self.postgres_conn_id = postgres_conn_id
         if self.language not in ("ru", "en"):
             raise ValueError(f"language must be 'ru' or 'en', not {language!r}.")
-        if not isinstance(show_phones, bool):  # The text "false" would reveal them.
-            raise ValueError(f"show_phones must be True or False, not {show_phones!r}.")
+        for name, flag in (("show_phones", show_phones), ("compare", compare)):
+            if not isinstance(flag, bool):  # The text "false" would count as true.
+                raise ValueError(f"{name} must be True or False, not {flag!r}.")
 
     def execute(self, context: Mapping[str, Any]) -> str:
         require_extra("excel", "xlsxwriter")
         from ..destinations.workbook.sheets import write_workbook
 
         run = read_context(self, context)
-        day_range = self._day_range(run)
-        days = day_range.without_future().days
-        if not days:
-            raise AirflowFailException(f"The range begins on {day_range.first}, so there is nothing to report yet.")
+        period = self._day_range(run).without_future()
+        if not period.days:
+            raise AirflowFailException(f"The range begins on {period.first}, so there is nothing to report yet.")
         folder, name = self._folder_and_name()
-        with tempfile.TemporaryFile() as file:
-            spool = Spool(file)
-            receipts = self._collect(day_range, spool, run)
-            cabinets = list(dict.fromkeys(receipt.cabinet.name for receipt in receipts))
-            batches = spool.read_by_day(receipts)
+
+        def write(*contents: Any, **more: Any) -> None:
             with folder.locked(name), folder.replacing(name) as out:
-                write_workbook(out, batches, cabinets, days, language=self.language, show_phones=self.show_phones)
+                write_workbook(out, *contents, **more, language=self.language, show_phones=self.show_phones)
+
+        if self.table is None:
+            self._from_cian(period, run, write)
+        else:
+            self._from_table(period, self.table, write)
         self.log.info("Wrote %s", folder.url(name))
         return folder.url(name)
+
+    def _from_cian(self, period: DayRange, run: RunInfo, write: Callable[..., None]) -> None:
+        fetched_at = [datetime.now(timezone.utc)]
+        with tempfile.TemporaryFile() as file:
+            spool = Spool(file)
+            receipts = self._collect(period, spool, run)
+            previous = None
+            if self.compare:
+                before = period_before(period)
+                previous = Tally(before.days)
+                self._collect(before, TotalsOnly(previous), run)
+            cabinets = list(dict.fromkeys(receipt.cabinet.name for receipt in receipts))
+            write(spool.read_by_day(receipts), cabinets, period.days, fetched_at=fetched_at, previous=previous)
+
+    def _from_table(self, period: DayRange, table: str, write: Callable[..., None]) -> None:
+        with closing(Database(self.postgres_conn_id, table)) as database:
+            database.check_was_loaded()
+            with database.turn() as db:
+                cabinets = choose_stored_cabinets(db, self.account_ids, period.days)
+                stored = StoredPeriod(db, database.tables, cabinets, period.days)
+                stored.check_can_be_shown()
+                previous = None
+                if self.compare:
+                    previous = StoredPeriod(db, database.tables, cabinets, period_before(period).days).tally()
+                write(
+                    stored.batches(),
+                    cabinets,
+                    period.days,
+                    fetched_at=stored.fetched_at,
+                    previous=previous,
+                    rebilled=stored.rebilled(),
+                )
 
     def _folder_and_name(self) -> tuple[Folder, str]:
         path = str(self.path).strip()

@@ -1,4 +1,4 @@
-"""An Excel workbook for a marketer: days wait in a spool, and then become totals and sheets.
+"""An Excel workbook for a marketer: days come from a spool or from PostgreSQL, and become totals and sheets.
 
-It may import ``files``. Only ``sheets`` imports XlsxWriter, which is an extra.
+It may import ``files`` and ``postgres``. Start at ``sheets``, which alone imports XlsxWriter, an extra.
 """

@@ -1,179 +1,141 @@
-"""A workbook for a marketer: a summary with a chart, spend by day, and the records."""
+"""A workbook for a marketer: a summary with a chart, totals in several cuts, and the records."""
 
 from __future__ import annotations
 
+import io
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timezone
 from typing import IO, Any
 
+import msgspec
 import xlsxwriter  # type: ignore[import-untyped]
 
-from ... import schema
-from ...api.privacy import mask_phone
-from ..files.drafts import removed_afterwards
+from ...schema import Batch
 from .languages import LANGUAGES, Language
-from .totals import Tally, add_up
+from .lines import AGAINST_PREVIOUS, BY_TYPE, MEASURES, REBILLING, Line, Lines, change
+from .painter import BLUE, Painter
+from .records_sheet import FIELDS, RecordsSheet
+from .totals import Tally
 
-FIELDS = schema.layout(add_account_id=True)
-
-_WIDTHS = {schema.ID: 16, schema.MOMENT: 19, schema.PHONE: 18}
-_MEASURES = ("contacts", "targeted", "spend", "cost")
-_BLUE = "#1F5FBF"
+SUMMARY_TABLE_ROW = 18  # Below the chart, which a long table would push off the first screen.
+MAX_DAYS_ON_AXIS = 16
 
 
 def write_workbook(
     out: IO[bytes],
-    batches: Iterable[schema.Batch],
+    batches: Iterable[Batch],
     cabinets: Sequence[str],
     days: Sequence[str],
     *,
     language: str,
     show_phones: bool,
+    fetched_at: Sequence[datetime] = (),
+    previous: Tally | None = None,
+    rebilled: Sequence[Mapping[str, object]] | None = None,
 ) -> None:
-    """Write the workbook. Rows go to disk as they come, so memory does not grow with them."""
-    scratch = tempfile.mkdtemp()  # XlsxWriter keeps the rows there, in files that have names.
-    with removed_afterwards(Path(scratch)):
-        book = xlsxwriter.Workbook(out, {"constant_memory": True, "tmpdir": scratch})
-        report = _Report(book, LANGUAGES[language], Tally(cabinets, days))
-        report.write_records(batches, show_phones)
-        report.write_daily()
-        report.write_summary()
+    """Write the workbook. The records wait on disk, so memory does not grow with them.
+
+    Args:
+        fetched_at: When the days were fetched from Cian, unless it was just now.
+        previous: The totals of the period to compare with.
+        rebilled: The lines of a sheet of re-billing, with the keys in ``REBILLING``.
+    """
+    tally = Tally(days)
+    encoder = msgspec.json.Encoder(decimal_format="number")
+    with tempfile.TemporaryFile() as waiting, io.BytesIO() as draft:
+        for batch in batches:
+            tally.count(batch)
+            waiting.write(encoder.encode_lines([batch]))
+        waiting.seek(0)
+
+        book = xlsxwriter.Workbook(draft, {"in_memory": True})
+        report = _Report(book, LANGUAGES[language], tally, previous)
+        report.add_summary(cabinets, fetched_at or [datetime.now(timezone.utc)])
+        if previous is not None:
+            report.add_comparison(previous)
+        report.add_totals(cabinets)
+        if rebilled is not None:
+            report.add_rebilling(rebilled)
+        report.add_blank_records()
         book.close()
+
+        records = RecordsSheet(LANGUAGES[language].words, show_phones)
+        records.fill(draft, out, len(book.worksheets()), map(msgspec.json.decode, waiting))
 
 
 class _Report:
-    def __init__(self, book: Any, language: Language, tally: Tally) -> None:
+    def __init__(self, book: Any, language: Language, tally: Tally, previous: Tally | None) -> None:
         self._book = book
         self._language = language
         self._words = language.words
         self._tally = tally
-        self._summary = book.add_worksheet(self._words["summary"])
-        self._daily = book.add_worksheet(self._words["daily"])
-        self._records = book.add_worksheet(self._words["records"])
-        self._styles = {
-            schema.DAY: book.add_format({"num_format": language.day_in_cell, "align": "left"}),
-            schema.MOMENT: book.add_format({"num_format": f"{language.day_in_cell} hh:mm:ss", "align": "left"}),
-            schema.MONEY: book.add_format({"num_format": "#,##0.00"}),
-            schema.INTEGER: book.add_format({"align": "center"}),
-            schema.FLAG: book.add_format({"align": "center"}),
-        }
-        self._plain = self._line_styles()
-        self._subtotal = self._line_styles(bold=True, bg_color="#E8F0FC")
-        self._total = self._line_styles(bold=True, top=1)
+        self._previous = previous
+        self._against_previous = () if previous is None else AGAINST_PREVIOUS
+        self._lines = Lines(tally, previous or Tally([]), language.words)
+        self._painter = Painter(book, language)
 
-    def write_records(self, batches: Iterable[schema.Batch], show_phones: bool) -> None:
-        sheet = self._records
-        row = 0
-        widths = [_width(field) for field in FIELDS]
-        self._header(sheet, 0, [field.name for field in FIELDS], widths)
-        styles = [self._styles.get(field.kind) for field in FIELDS]
-        for batch in batches:
-            self._tally.count(batch)
-            columns = [self._shown(field, batch, show_phones) for field in FIELDS]
-            for cells in zip(*columns, strict=True):
-                row += 1
-                _write_row(sheet, row, cells, styles)
-        sheet.autofilter(0, 0, row, len(FIELDS) - 1)
-        sheet.freeze_panes(1, 0)
-        sheet.set_landscape()
-
-    def write_daily(self) -> None:
-        self._header(self._daily, 0, ("date", *_MEASURES), (13, 13, 13, 17, 19))
-        styles = [self._styles[schema.DAY], *self._plain[2:]]
-        for row, (day, totals) in enumerate(self._tally.by_day.items(), 1):
-            _write_row(self._daily, row, [date.fromisoformat(day), *totals.measures], styles)
-        self._daily.freeze_panes(1, 0)
-
-    def write_summary(self) -> None:
-        sheet = self._summary
-        sheet.write_string(0, 0, self._title(), self._book.add_format({"bold": True, "font_size": 16}))
-        sheet.write_string(1, 0, self._words["note"], self._book.add_format({"font_color": "#666666"}))
-        sheet.insert_chart(3, 0, self._chart())
+    def add_summary(self, cabinets: Sequence[str], fetched_at: Sequence[datetime]) -> None:
+        sheet = self._add_sheet("summary")
+        title = f"{self._words['title']}: {self._language.period(self._tally.days)}"
+        about_data = self._words["fetched"].format(self._language.moments(fetched_at))
+        if self._previous is not None:
+            about_data += " " + self._words["previous"].format(self._language.period(self._previous.days))
+        grey = self._book.add_format({"font_color": "#666666"})
+        sheet.write_string(0, 0, title, self._book.add_format({"bold": True, "font_size": 16}))
+        sheet.write_string(1, 0, about_data, grey)
+        sheet.write_string(2, 0, self._words["note"], grey)
+        sheet.insert_chart(3, 0, self._chart(), {"y_offset": 6})
         sheet.hide_gridlines(2)
-        header_row = 18  # Below the chart, which a long table would push off the first screen.
-        self._header(sheet, header_row, ("account_id", "newbuilding_name", *_MEASURES), (16, 38, 13, 13, 17, 19))
-        for row, (cells, styles) in enumerate(self._summary_lines(), header_row + 1):
-            _write_row(sheet, row, cells, styles)
+        keys = ("account_id", "newbuilding_name", *MEASURES, *self._against_previous)
+        self._painter.table(sheet, keys, self._lines.by_cabinet(cabinets), top=SUMMARY_TABLE_ROW)
 
-    def _title(self) -> str:
-        first = date.fromisoformat(min(self._tally.by_day)).strftime(self._language.day_in_title)
-        last = date.fromisoformat(max(self._tally.by_day)).strftime(self._language.day_in_title)
-        return f"{self._words['title']}: {first} — {last}"
+    def add_comparison(self, previous: Tally) -> None:
+        sheet = self._add_sheet("comparison")
+        periods = [("period", self._language.period(tally.days)) for tally in (self._tally, previous)]
+        headings = [("measure", self._words["measure"]), *periods, ("change", self._words["change"])]
+        self._painter.headings(sheet, 0, headings)
+        for row, key in enumerate(MEASURES + BY_TYPE, 1):
+            now = getattr(self._tally.total(), key)
+            before = getattr(previous.total(), key)
+            cells = [("measure", self._words[key]), (key, now), (key, before), ("change", change(now, before))]
+            self._painter.row(sheet, row, cells)
 
-    def _summary_lines(self) -> Iterator[tuple[list[object], list[Any]]]:
-        """Yield each line's cells and their styles."""
-        total = add_up(self._tally.by_day.values())
-        yield [self._words["total"], "", *total.measures], self._total
-        for cabinet, buildings in self._tally.by_cabinet.items():
-            if len(self._tally.by_cabinet) > 1:
-                subtotal = add_up(buildings.values())
-                yield [cabinet, self._words["subtotal"], *subtotal.measures], self._subtotal
-            dearest_first = sorted(buildings.items(), key=lambda item: -item[1].spend)
-            for building, totals in dearest_first:
-                yield [cabinet, building.title, *totals.measures], self._plain
+    def add_totals(self, cabinets: Sequence[str]) -> None:
+        keys = ("newbuilding_name", *MEASURES, *BY_TYPE, *self._against_previous)
+        self._painter.table(self._add_sheet("buildings"), keys, self._lines.by_building(cabinets))
+        self._painter.table(self._add_sheet("daily"), ("date", *MEASURES, *BY_TYPE), self._lines.by_day())
 
-    def _shown(self, field: schema.Field, batch: schema.Batch, show_phones: bool) -> Iterable[object]:
-        values = batch[field.name]
-        match field.kind:
-            case schema.ID:
-                return map(str, values)  # Excel keeps only 15 digits of a number.
-            case schema.DAY | schema.MOMENT:
-                return (datetime.fromisoformat(text[:19]) for text in values)
-            case schema.FLAG:
-                answers = {True: self._words["yes"], False: self._words["no"], None: None}
-                return [answers[flag] for flag in values]
-            case schema.PHONE if not show_phones:
-                return [None if phone is None else mask_phone(phone) for phone in values]
-        return values
+    def add_rebilling(self, rebilled: Sequence[Mapping[str, object]]) -> None:
+        sheet = self._add_sheet("rebilling")
+        self._painter.table(sheet, REBILLING, map(Line, rebilled))
+        sheet.autofilter(0, 0, len(rebilled), len(REBILLING) - 1)
+
+    def add_blank_records(self) -> None:
+        """What ``RecordsSheet`` fills in."""
+        sheet = self._add_sheet("records")
+        keys = [field.name for field in FIELDS]
+        last_row = self._tally.total().contacts
+        self._painter.table(sheet, keys, [])
+        if last_row > 0:
+            self._painter.row(sheet, last_row, [(key, None) for key in keys])
+        sheet.autofilter(0, 0, last_row, len(keys) - 1)
+
+    def _add_sheet(self, key: str) -> Any:
+        return self._book.add_worksheet(self._words[key])
 
     def _chart(self) -> Any:
         def column(number: int) -> list[object]:
-            return [self._daily.name, 1, number, len(self._tally.by_day), number]
+            return [self._words["daily"], 1, number, len(self._tally.days), number]
 
         chart = self._book.add_chart({"type": "column"})
-        chart.add_series({"categories": column(0), "values": column(3), "fill": {"color": _BLUE}, "gap": 40})
+        chart.add_series({"categories": column(0), "values": column(3), "fill": {"color": BLUE}, "gap": 40})
         chart.set_title({"name": self._words["chart"], "name_font": {"size": 12}})
-        chart.set_x_axis({"date_axis": True, "num_format": self._language.day_on_axis})
+        labels = {"major_unit": len(self._tally.days) // MAX_DAYS_ON_AXIS + 1, "major_unit_type": "days"}
+        chart.set_x_axis({"date_axis": True, "num_format": self._language.day_on_axis, **labels})
         grid = {"visible": True, "line": {"color": "#E3E3E3"}}
         chart.set_y_axis({"num_format": "#,##0", "major_gridlines": grid, "line": {"none": True}})
         chart.set_legend({"none": True})
         chart.set_chartarea({"border": {"none": True}})
-        chart.set_size({"width": 840, "height": 285})
+        chart.set_size({"width": 1050 if self._against_previous else 820, "height": 280})
         return chart
-
-    def _header(self, sheet: Any, row: int, keys: Sequence[str], widths: Sequence[int]) -> None:
-        look = {"bold": True, "font_color": "white", "bg_color": _BLUE, "text_wrap": True, "valign": "top"}
-        sheet.set_row(row, 32)
-        sheet.fit_to_pages(1, 0)
-        for column, (key, width) in enumerate(zip(keys, widths, strict=True)):
-            style = self._book.add_format(look | {"align": "right" if key in _MEASURES else "left"})
-            sheet.set_column(column, column, width)
-            sheet.write_string(row, column, self._words[key], style)
-
-    def _line_styles(self, **look: object) -> list[Any]:
-        formats = ("@", "@", "#,##0", "#,##0", "#,##0.00", "#,##0.00")
-        return [self._book.add_format({"num_format": name, **look}) for name in formats]
-
-
-def _width(field: schema.Field) -> int:
-    if field.name == "newbuilding_name":
-        return 32
-    return _WIDTHS.get(field.kind, 15)
-
-
-def _write_row(sheet: Any, row: int, cells: Iterable[object], styles: Sequence[Any]) -> None:
-    """Write each cell by its type. ``sheet.write`` would turn some text into formulas and links."""
-    for column, (value, style) in enumerate(zip(cells, styles, strict=True)):
-        if value is None:
-            sheet.write_blank(row, column, None, style)
-        elif isinstance(value, date):
-            sheet.write_datetime(row, column, value, style)
-        elif not isinstance(value, str):
-            sheet.write_number(row, column, value, style)
-        elif value.startswith("<r>") and value.endswith("</r>"):
-            # XlsxWriter takes text of this shape for its own markup, unless it comes in pieces.
-            sheet.write_rich_string(row, column, value[0], value[1], value[2:])
-        else:
-            sheet.write_string(row, column, value, style)

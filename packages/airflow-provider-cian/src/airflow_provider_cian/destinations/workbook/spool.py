@@ -19,6 +19,11 @@ class SheetFullError(DestinationClosedError, AirflowFailException):
     """The range has more records than a sheet holds."""
 
 
+def check_fits_a_sheet(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise SheetFullError(f"A sheet holds {MAX_ROWS:,} records at most. Choose a shorter range.")
+
+
 class Spool(Destination):
     """Keeps batches in ``file``. A day's receipt holds the offset and size of each of its batches."""
 
@@ -31,8 +36,7 @@ class Spool(Destination):
     def write(self, report: DayReport) -> list[tuple[int, int]]:
         with self._lock:
             self._rows += report.rows
-        if self._rows > MAX_ROWS:
-            raise SheetFullError(f"A sheet holds {MAX_ROWS:,} records at most. Choose a shorter range.")
+        check_fits_a_sheet(self._rows)
         places = []
         for batch in report.with_constant("account_id", report.cabinet.name):
             data = msgspec.json.encode(batch)

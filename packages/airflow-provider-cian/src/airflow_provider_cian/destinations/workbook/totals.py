@@ -1,57 +1,89 @@
-"""Contacts and spend, by day and by building."""
+"""Contacts and spend, by cabinet, day and building."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ...schema import UNKNOWN_NAME, Batch
 
+Key = TypeVar("Key", bound=Hashable)
 
-class Building(NamedTuple):
-    id: int | None
-    name: str | None
-
-    @property
-    def title(self) -> str:
-        if self.name == UNKNOWN_NAME:
-            return f"{self.name} ({self.id})"
-        return self.name or "—"
+COUNTED_FIELDS = ("account_id", "date", "newbuilding_id", "newbuilding_name", "action_type", "billing_price")
 
 
-@dataclass(frozen=True)
-class Totals:
+class Totals(NamedTuple):
     contacts: int = 0
     targeted: int = 0
     spend: Decimal = Decimal(0)
+    calls: int = 0
+    calls_spend: Decimal = Decimal(0)
+    chats: int = 0
+    chats_spend: Decimal = Decimal(0)
 
-    def __add__(self, other: Totals) -> Totals:
-        return Totals(self.contacts + other.contacts, self.targeted + other.targeted, self.spend + other.spend)
+    @classmethod
+    def of(cls, count: int, action_type: str | None, price: float | Decimal | None) -> Totals:
+        """For this many like records. Every type but ``call`` is a chat, and a record with none is neither."""
+        spend = Decimal(str(price or 0)) * count
+        totals = cls(contacts=count, targeted=count if spend > 0 else 0, spend=spend)
+        if not action_type:
+            return totals
+        if action_type.strip().lower() == "call":
+            return totals._replace(calls=count, calls_spend=spend)
+        return totals._replace(chats=count, chats_spend=spend)
 
     @property
-    def measures(self) -> list[object]:
-        """The three totals, and the cost of a targeted contact."""
-        cost = self.spend / self.targeted if self.targeted else None
-        return [self.contacts, self.targeted, self.spend, cost]
+    def cost(self) -> Decimal | None:
+        """Of one targeted contact."""
+        return self.spend / self.targeted if self.targeted else None
 
 
 def add_up(totals: Iterable[Totals]) -> Totals:
-    return sum(totals, Totals())
+    return Totals._make(map(sum, zip(Totals(), *totals, strict=True)))
+
+
+class Place(NamedTuple):
+    cabinet: str
+    day: str
+    building_id: int | None
 
 
 class Tally:
-    """Counts records as they pass. Days and cabinets without any still get their line."""
+    """Counts one period's records as they pass."""
 
-    def __init__(self, cabinets: Sequence[str], days: Sequence[str]) -> None:
-        self.by_day = {day: Totals() for day in days}
-        self.by_cabinet: dict[str, dict[Building, Totals]] = {cabinet: defaultdict(Totals) for cabinet in cabinets}
+    def __init__(self, days: Sequence[str]) -> None:
+        self.days = days
+        self.names: dict[int | None, str] = {}
+        """Of the buildings that Cian still knows."""
+        self._totals: dict[Place, Totals] = defaultdict(Totals)
 
     def count(self, batch: Batch) -> None:
-        for row, price in enumerate(batch["billing_price"]):
-            contact = Totals(1, batch["is_targeted"][row], Decimal(str(price or 0)))
-            building = Building(batch["newbuilding_id"][row], batch["newbuilding_name"][row])
-            self.by_day[batch["date"][row]] += contact
-            self.by_cabinet[batch["account_id"][row]][building] += contact
+        like_records = Counter(zip(*(batch[name] for name in COUNTED_FIELDS), strict=True))
+        for (cabinet, day, building_id, name, action_type, price), count in like_records.items():
+            place = Place(cabinet, day, building_id)
+            self._totals[place] = add_up([self._totals[place], Totals.of(count, action_type, price)])
+            if name and name != UNKNOWN_NAME:
+                self.names[building_id] = name
+
+    def total(self) -> Totals:
+        return add_up(self._totals.values())
+
+    def by_cabinet(self) -> dict[str, Totals]:
+        return _grouped((place.cabinet, totals) for place, totals in self._totals.items())
+
+    def by_day(self) -> dict[str, Totals]:
+        return _grouped((place.day, totals) for place, totals in self._totals.items())
+
+    def by_building(self, cabinets: Sequence[str]) -> dict[int | None, Totals]:
+        chosen = [place for place in self._totals if place.cabinet in cabinets]
+        return _grouped((place.building_id, self._totals[place]) for place in chosen)
+
+
+def _grouped(pairs: Iterable[tuple[Key, Totals]]) -> dict[Key, Totals]:
+    """Add up by key. Asking for a key without records gives zeros."""
+    groups = defaultdict(list)
+    for key, totals in pairs:
+        groups[key].append(totals)
+    return defaultdict(Totals, {key: add_up(group) for key, group in groups.items()})

@@ -1,0 +1,36 @@
+"""The period with which a workbook compares its own."""
+
+from __future__ import annotations
+
+import threading
+
+from ...collection.days import ONE_DAY, DayRange
+from ...collection.destination import DayReport, Destination
+from .totals import Tally
+
+
+def period_before(period: DayRange) -> DayRange:
+    """As many whole months before whole months, and otherwise as many days."""
+    last = period.first - ONE_DAY
+    is_whole_months = period.first.day == 1 and (period.last + ONE_DAY).day == 1
+    if not is_whole_months:
+        return DayRange(last - (period.last - period.first), last)
+    months = {day[:7] for day in period.days}
+    first = period.first
+    for _ in months:
+        first = (first - ONE_DAY).replace(day=1)
+    return DayRange(first, last)
+
+
+class TotalsOnly(Destination):
+    """Counts records, and keeps none."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.key = None
+        self._tally = tally
+        self._lock = threading.Lock()
+
+    def write(self, report: DayReport) -> None:
+        for batch in report.with_constant("account_id", report.cabinet.name):
+            with self._lock:
+                self._tally.count(batch)
