@@ -4,6 +4,7 @@ import itertools
 import json
 import resource
 import threading
+from collections import Counter
 from datetime import timedelta
 from http.server import ThreadingHTTPServer
 
@@ -23,7 +24,8 @@ MINUTE = timedelta(minutes=1)
 
 @pytest.mark.parametrize(
     ("style", "cause", "requests"),
-    [("flood", "limit of 256 MiB", 2), ("gzip", "limit of 256 MiB", 2), ("drip", "timed out", 8)],
+    # After an answer that it cannot use, the source is asked once more, to see whether one DAG is to blame.
+    [("flood", "limit of 256 MiB", 3), ("gzip", "limit of 256 MiB", 3), ("drip", "timed out", 8)],
 )
 def test_an_endless_answer_is_refused(monkeypatch, style, cause, requests):
     monkeypatch.setattr("dagrun_proxy.hooks.airflow_api.Retry", lambda: Retry(first_wait=0))
@@ -110,9 +112,13 @@ def work_for(jobs, runs, page_size=1000, **options):
                 # Each job has its own minute of the hour, as real schedules do.
                 add_job(world, name, [day(-4000) + (60 * hour + number % 60) * MINUTE for hour in range(runs)])
             operator = collector(*(follow(name, name, **options) for name in names), page_size=page_size)
+            methods = Counter()
+            world.on_write = lambda request: methods.update([request.method])
             before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             counts = [operator.execute(task_context(began, world.now)) for _ in range(2)]
-            assert counts[0]["created"] == counts[1]["already_exists"] == world.writes == jobs * runs
+            assert counts[0]["created"] == counts[1]["already_exists"] == methods["POST"] == jobs * runs
+            # The one other write asks whether a backlog may be marked, which the in-memory Airflow refuses.
+            assert world.writes == jobs * runs + 1
             grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
             return {"reads": world.requests - world.writes, "bytes": world.bytes_read, "KiB": grown}
 

@@ -1,170 +1,211 @@
-"""Seeded trials on a real Airflow and PostgreSQL: under any faults, a collector ends where a fault-free one does.
+"""Seeded trials on a real Airflow and PostgreSQL: whatever people and faults do, the target ends up as the truth."""
 
-A trial plays a history in two acts. After each, the collector is run until it reports success, as Airflow would run
-it. No clean collection follows to tidy up: the state at that moment must be the fault-free one.
-"""
-
-import random
-import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import ExitStack, suppress
 from queue import SimpleQueue
 
-import psutil
 import pytest
-from faults.proxy_lane import DAG_FILE, HOUR, LANES, START, TABLE, History, Lane
-from faults.trial import Summary, run_forked
-from loopback import Relay, random_faults
+from faults.proxy_collector import collection
+from faults.proxy_lane import TABLE, Lane
+from faults.proxy_story import EDITS, SOURCE_DEEDS, TARGET_DEEDS, Story
+from faults.proxy_trial import HOUR, START, Crashes, Trial
+from faults.proxy_watched import WatchedTrial
+from faults.trial import Summary
+from loopback import FAULTS
+from planting import Fault
 
-import dagrun_proxy
 from quickstart.cluster import Cluster
 from quickstart.postgres import Postgres
+from quickstart.processes import wait_until
 
-TRIALS_PER_HISTORY = 8
-MOST_ATTEMPTS = 40
-EXPLAINED = ("CollectionError", "AirflowApiError", "AirflowException: Variables cannot be read")
+LANES = 6
+WATCHED_TRIALS = 10
 
 
 @pytest.fixture(scope="module")
-def servers(tmp_path_factory, postgres):
+def stage(tmp_path_factory, postgres, pytestconfig):
+    settings = {
+        "AIRFLOW__TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD": "20",
+        # The API server takes most of a trial's time. A second worker pays for its start only in a long run.
+        "AIRFLOW__API__WORKERS": "2" if pytestconfig.getoption("--full") else "1",
+    }
     # Asking for `postgres` skips where it is missing. These trials crash their server, so they have their own.
-    with Postgres(tmp_path_factory.mktemp("postgres")) as database:
+    with Postgres(tmp_path_factory.mktemp("postgres"), fsync=False) as database:
         url = database.create_database("airflow")
-        cluster = Cluster(tmp_path_factory.mktemp("airflow"), database_url=url, services=["api"])
-        (cluster.dags / "lanes.py").write_text(DAG_FILE)
-        with cluster:
-            cluster.airflow("dags", "reserialize")
-            lanes = [Lane(number, cluster, url) for number in range(LANES)]
+        cluster = Cluster(tmp_path_factory.mktemp("airflow"), database_url=url, services=[], env=settings)
+        lanes = [Lane(str(number), cluster, url) for number in range(LANES)]
+        for lane in lanes:
+            lane.write_dag_file()
+        with cluster, ThreadPoolExecutor() as pool:
+            parsing = pool.submit(cluster.airflow, "dags", "reserialize")
+            cluster.start_service("api")
+            parsing.result()
             lanes[0].sql(TABLE)
-            yield cluster, database, lanes
+            for lane in lanes:
+                lane.make_source_runs()
+            import_everything(lanes[0])
+            yield lanes, Crashes(cluster, database)
 
 
-class Restarts:
-    """Crashes a server while a request is on its way, which hits every lane at once."""
-
-    def __init__(self, cluster, database):
-        self._cluster, self._database = cluster, database
-        self._lock = threading.Lock()
-        self.done = []
-
-    def crash(self, name):
-        with self._lock:
-            time.sleep(0.01)  # for the request to arrive
-            if name == "postgres restart":
-                self._database.restart()
-            else:
-                server = psutil.Process(self._cluster.services["api"].process.pid)
-                for process in (*server.children(recursive=True), server):
-                    process.kill()
-                self._cluster.stop_service("api")
-                self._cluster.start_service("api")
-            self.done.append(name)
-
-    def wait(self):
-        with self._lock:
-            pass
+def import_everything(lane):
+    """Collect once from each origin, so that no fork has anything left to import."""
+    stories = [Story(seed, lane) for seed in range(20)]
+    for story in {story.setup.origin: story for story in stories}.values():
+        story.begin(START)
+        lane.reset()
+        lane.show(story.runs)
+        collection(lane, story, (START, START + HOUR), lane.cluster.url, timeout=60)()
 
 
-def window(act, attempt):
-    """The first act is retried. In the second the schedule moves on, so only the mark reaches back to the change."""
-    start = START + act * (5 + 2 * attempt) * HOUR
-    return start, start + 2 * HOUR
-
-
-def fault_free(lane, history):
-    """Return the target's state, and the count of function calls, after each act."""
-    lane.reset()
-    acts = []
-    for act, changes in enumerate(history.acts):
-        lane.play(changes, window(act, 0)[0] + HOUR)
-        task = lane.collection(history, *window(act, 0), lane.cluster.url, timeout=60)
-        ending = run_forked(task, watch=dagrun_proxy)
-        assert ending.state == "success", ending.result
-        acts.append((lane.proxies(), ending.calls))
-    return acts
-
-
-def green(proxies):
-    return {key for key, run in proxies.items() if run["may_start"] and run["state"] != "failed"}
-
-
-def trial(lane, seed, history, expected, restarts, summary):
-    dice = random.Random(seed)
-    faults = random_faults(seed, dice.choice([0.05, 0.15, 0.3]))
-    restart = {2: "api restart"}.get(seed % 50) or {5: "postgres restart"}.get(seed % 10)
-    restart_at, crashes = dice.randint(3, 30), []
-    endings, differences, allowed = [], [], set()
-
-    def fault_for(*request):
-        if restart and len(relay.requests) >= restart_at and not crashes:
-            crashes.append(threading.Thread(target=restarts.crash, args=[restart]))
-            crashes[0].start()
-        return faults(*request)
-
-    lane.reset()
-    with Relay(lane.cluster.url, fault_for=fault_for) as relay:
-        for act, (changes, (wanted, calls)) in enumerate(zip(history.acts, expected, strict=True)):
-            lane.play(changes, window(act, 0)[0] + HOUR)
-            allowed |= green(wanted)
-            kills = [dice.randint(1, calls) for _ in range(dice.choice([0, 1, 1, 2]))]
-            for attempt in range(MOST_ATTEMPTS):
-                restarts.wait()
-                task = lane.collection(history, *window(act, attempt), relay.url, timeout=min(0.7 + attempt / 5, 3))
-                endings.append(run_forked(task, watch=dagrun_proxy, kill_at=kills.pop() if kills else None))
-                found = lane.proxies()
-                differences += [f"{key} is wrongly released" for key in green(found) - allowed]
-                if endings[-1].state == "success":
-                    break
-                if endings[-1].state == "failed" and not endings[-1].result.startswith(EXPLAINED):
-                    differences.append(f"an error that names no cause: {endings[-1].result}")
-            else:
-                differences.append(f"no attempt succeeded: {endings[-1].result}")
-            differences += [
-                f"act {act}, {key}: {found.get(key)} instead of {wanted.get(key)}"
-                for key in sorted({*found, *wanted})
-                if found.get(key) != wanted.get(key)
-            ]
-        for crash in crashes:
-            crash.join()
-    met = [request.fault for request in relay.requests] + [restart] * len(crashes)
-    summary.record(seed, faults=met, endings=endings, differences=differences)
-
-
-def test_faults_change_nothing(servers, pytestconfig):
-    cluster, database, lanes = servers
-    count = pytestconfig.getoption("--trials")
-    histories = [History(seed) for seed in range(max(4, count // TRIALS_PER_HISTORY))]
-    summary, restarts, idle = Summary("dagrun-proxy"), Restarts(cluster, database), SimpleQueue()
+def run_trials(stage, seeds, planted=None):
+    lanes, crashes = stage
+    idle = SimpleQueue()
     for lane in lanes:
         idle.put(lane)
-    # Run here once for each origin, so that no fork has anything left to import.
-    for history in histories[2:4]:
-        lanes[0].collection(history, *window(0, 0), cluster.url, timeout=60)()
 
-    def in_a_lane(job, *arguments):
+    def run(seed):
         lane = idle.get()
         try:
-            return job(lane, *arguments)
+            trial = Trial(seed, lane, crashes, planted).run()
         finally:
             idle.put(lane)
+        if trial.differences and not planted:  # at once, since the figures may be minutes away
+            print(f"\nseed {seed}, after {trial.story.deeds}: {trial.differences}", flush=True)
+        return trial
 
-    def run_trial(seed):
-        number = seed % len(histories)
-        in_a_lane(trial, seed, histories[number], expected[number], restarts, summary)
+    with ThreadPoolExecutor(LANES) as pool:
+        return list(pool.map(run, seeds))
 
-    try:
-        with ThreadPoolExecutor(LANES) as pool:
-            expected = list(pool.map(partial(in_a_lane, fault_free), histories))
-            list(pool.map(run_trial, range(count)))
-    finally:
-        print(summary)
+
+def print_figures(summary, trials):
+    deeds = Counter(deed for trial in trials for deed in trial.story.deeds)
+    print(summary, f"\n  deeds: {deeds.total()} {dict(sorted(deeds.items()))}")
+    return deeds
+
+
+def check_trials(stage, count):
+    """Return what was done to the trials and what they reached: a match means little if nothing happened."""
+    summary = Summary("dagrun-proxy")
+    trials = run_trials(stage, range(count))
+    for trial in trials:
+        summary.record(trial.seed, faults=trial.faults, endings=trial.endings, differences=trial.differences)
+    deeds = print_figures(summary, trials)
+    seen = Counter(kind for trial in trials for kind in trial.seen)
+    print(f"  trials that reached: {dict(seen)}")
     assert summary.differences == []
-    # The comparison means something only if the histories do, and if the faults happened.
-    assert any(green(first) - green(second) for (first, _), (second, _) in expected)
-    confs = [run["conf"] for acts in expected for proxies, _ in acts for run in proxies.values()]
-    assert all(any(conf[kind] for conf in confs) for kind in ("synthetic", "mirrored_failure"))
-    assert len(restarts.done) == summary.faults["api restart"] + summary.faults["postgres restart"]
-    if count >= 12:
-        assert summary.endings["killed"] > 0
-        assert len(summary.faults) == 10
+    return {*deeds, *seen, *summary.faults, *summary.endings}
+
+
+def test_a_few_stories_end_in_the_truth(stage):
+    happened = check_trials(stage, LANES)
+    assert happened >= {*FAULTS, "postgres restart", "killed in a backlog", "withdrawal", "synthesis", "mirror"}
+
+
+@pytest.mark.full
+def test_many_stories_end_in_the_truth(stage, pytestconfig):
+    count = pytestconfig.getoption("--trials")
+    if count < 100:
+        check_trials(stage, count)
+        return
+    happened = check_trials(stage, count - WATCHED_TRIALS)  # those make up the number
+    assert happened >= {*SOURCE_DEEDS, *TARGET_DEEDS, *EDITS, "api restart", "named failure"}
+
+
+def returning(value):
+    return lambda sound: lambda *arguments, **options: value
+
+
+# Each with the seeds whose stories touch it, and the complaint.
+PLANTED = {
+    "nothing is resynced": (Fault("dagrun_proxy.engine.resync:resync", returning([])), [2, 14], "missing instead"),
+    "a release by hand is taken for ours": (
+        Fault("dagrun_proxy.engine.target.runs:RunReader._task_states", returning({})),
+        [5],
+        "described wrongly",
+    ),
+    "a run is known by its collector alone": (
+        Fault("dagrun_proxy.engine.target.ownership:_is_from_our_source", returning(False)),
+        [14, 34, 54],
+        "green instead of",
+    ),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", PLANTED)
+def test_a_planted_fault_is_caught(stage, name):
+    fault, seeds, complaint = PLANTED[name]
+    differences = [difference for trial in run_trials(stage, seeds, fault) for difference in trial.differences]
+    assert any(complaint in difference for difference in differences), differences
+
+
+@pytest.fixture
+def watched(stage):
+    """Trials whose first act has begun, on a cluster that now has a scheduler and a triggerer too."""
+    lanes, _ = stage
+    cluster = lanes[0].cluster
+    for lane in lanes:
+        lane.reset()
+        lane.show([])
+    for conn_id in ("source", "renamed"):
+        cluster.add_connection(conn_id, host=cluster.url, extra={"Authorization": cluster.api.headers["Authorization"]})
+    trials = [WatchedTrial(seed, Lane(f"w{seed}", cluster, lanes[0].database_url)) for seed in range(WATCHED_TRIALS)]
+    with ExitStack() as stack:
+        for trial in trials:
+            stack.enter_context(trial.relay)
+            trial.write_dag_files()
+        cluster.start_service("triggerer")
+        stack.callback(cluster.stop_service, "triggerer")
+        cluster.airflow("dags", "reserialize")
+        for trial in trials:
+            trial.begin()
+        cluster.wait(lambda: cluster.api.get("monitor/health").json()["triggerer"]["status"] == "healthy", "triggerer")
+        cluster.start_service("scheduler")
+        stack.callback(cluster.stop_service, "scheduler")
+        yield trials
+
+
+def complaints_that_last(trials, complaints_of):
+    """Wait for each trial to have no complaint. The longest rightful wait is for its collector's next run."""
+
+    def complaints():
+        return [f"seed {trial.seed}: {complaint}" for trial in trials for complaint in complaints_of(trial)]
+
+    with suppress(TimeoutError):
+        wait_until(lambda: not complaints(), "the truth", timeout=400, interval=2)
+        return []
+    return complaints()
+
+
+def while_unsettled(trial):
+    return trial.differences() or ([] if trial.is_watching() else ["the collector is not watching"])
+
+
+@pytest.mark.full
+def test_a_watching_collector_leaves_the_truth(watched):
+    cluster = watched[0].lane.cluster
+    summary = Summary("dagrun-proxy under a scheduler")
+    early, late = watched[::2], watched[1::2]
+    assert complaints_that_last(watched, while_unsettled) == []
+
+    for trial in early:
+        trial.go_on()
+    time.sleep(5)  # one poll, so that the triggerer dies while collectors are resuming
+    cluster.stop_service("triggerer")  # with SIGKILL
+    for trial in late:
+        trial.go_on()
+    cluster.start_service("triggerer")
+    differences = complaints_that_last(watched, lambda trial: while_unsettled(trial) or trial.unfinished())
+
+    for trial in watched:
+        faults = [request.fault for request in trial.relay.requests]
+        summary.record(trial.seed, faults=faults, differences=trial.wrong_releases)
+    summary.differences += differences
+    deeds = print_figures(summary, watched)
+    held = [trial.held_runs_that_the_scheduler_finished() for trial in watched if trial.story.has_backlog]
+    print(f"  held runs that the scheduler finished: {held}")
+    assert summary.differences == []
+    assert deeds["killed in a backlog"] == len(held) == 2
+    assert all(held)

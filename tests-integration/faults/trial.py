@@ -110,6 +110,8 @@ class Endless(BaseHTTPRequestHandler):
                 self.wfile.write(packer.compress(chunk) + packer.flush(zlib.Z_SYNC_FLUSH) if style == "gzip" else chunk)
                 time.sleep(0.02 if style == "drip" else 0)
 
+    do_POST = do_GET
+
 
 class Summary:
     """The figures of one product's trials. Safe to share between threads."""
