@@ -179,7 +179,7 @@ def complaints_that_last(trials, complaints_of):
     return complaints()
 
 
-def while_unsettled(trial):
+def before_the_second_act(trial):
     return trial.differences() or ([] if trial.is_watching() else ["the collector is not watching"])
 
 
@@ -188,7 +188,7 @@ def test_a_watching_collector_leaves_the_truth(watched):
     cluster = watched[0].lane.cluster
     summary = Summary("dagrun-proxy under a scheduler")
     early, late = watched[::2], watched[1::2]
-    assert complaints_that_last(watched, while_unsettled) == []
+    assert complaints_that_last(watched, before_the_second_act) == []
 
     for trial in early:
         trial.go_on()
@@ -197,7 +197,7 @@ def test_a_watching_collector_leaves_the_truth(watched):
     for trial in late:
         trial.go_on()
     cluster.start_service("triggerer")
-    differences = complaints_that_last(watched, lambda trial: while_unsettled(trial) or trial.unfinished())
+    differences = complaints_that_last(watched, lambda trial: trial.differences() or trial.unfinished())
 
     for trial in watched:
         faults = [request.fault for request in trial.relay.requests]
