@@ -49,7 +49,7 @@ def test_problems_come_first_and_each_has_its_reason(stage):
     assert f"upstream run scheduled__{day(-1):%Y-%m-%d} failed" in page
     assert f"upstream run scheduled__{day(-1):%Y-%m-%d} has not finished" in page
     assert "the scheduler has yet to complete the proxy run" in page
-    assert "Last succeeded 3 h ago Behind by at most 3 h" in page
+    assert "Last succeeded 3 h ago Behind by 3 h" in page
     assert "released by hand" in stage.read("alias/ledger")
     assert f'href="{SOURCE}/scheduled__{day(-2):%Y-%m-%dT%H:%M}"' in stage.get("alias/orders").text
 
@@ -141,7 +141,7 @@ def test_a_viewer_sees_only_the_dags_that_they_may_read(stage):
         assert not re.search("_relay|ledger|was not found", page)
     assert stage.get("alias/orders", of_alias).status_code == 404
     sensor = f"sensor/report/poking/{stage.trigger('report', day(-2))}"
-    assert "which you may not read" in stage.read(sensor, of_alias)
+    assert "you may not read it" in stage.read(sensor, of_alias)
     assert "daily_orders" not in stage.read(sensor, of_alias)
 
     of_collector = stage.token_with(runs, tasks, "can read on DAG:finance_relay", "can read on DAG:ledger")
@@ -168,7 +168,7 @@ def test_in_a_browser(stage, log_in, tmp_path):
         page.keyboard.press(key)
     expect(frame.locator(":popover-open")).to_contain_text(f"customers {day(-2):%Y-%m-%d}")
     page.keyboard.press("Escape")
-    frame.locator(".cell.failed").click()
+    frame.locator(".cell.synthetic").click()
     expect(frame.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     page.screenshot(path=tmp_path / "light.png")
     page.emulate_media(color_scheme="dark")
@@ -177,6 +177,8 @@ def test_in_a_browser(stage, log_in, tmp_path):
     assert requested
     assert all(url.startswith(f"{stage.url}/dagrun-proxy/") for url in requested)
 
+    page.keyboard.press("Escape")
+    frame.locator(".cell.failed").click()
     page.context.route(f"{SOURCE}/**", lambda route: route.fulfill(body="The source"))
     with page.context.expect_page() as opened:
         frame.get_by_role("link", name="Source run").click()

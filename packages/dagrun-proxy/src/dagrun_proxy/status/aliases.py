@@ -104,7 +104,7 @@ def _problems_by_alias(collector: Collector) -> dict[str, list[str]]:
     problems = defaultdict(list)
     for problem in collector.notes.problems:
         if collector.is_visible:
-            problems[problem.alias].append(f"The last collection reported, of the {problem.side}: {problem.reason}")
+            problems[problem.alias].append(f"The last collection reported: {problem.reason}")
         else:
             problems[problem.alias] = ["The last collection had a problem with this alias. You may not read its DAG."]
     return problems

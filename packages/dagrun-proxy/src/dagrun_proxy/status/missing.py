@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
-from statistics import median_low
+from statistics import median_high
 
 import pendulum
 
@@ -23,31 +23,33 @@ def why_missing(date: datetime, known: Sequence[datetime]) -> Notice:
         return Notice(f"No partition of this alias is on record yet. {_ASK_THE_SOURCE}", Attention.WARNING)
     if offset := _offset_from_pattern(date, known):
         return Notice(
-            f"Upstream does not seem to produce this date: it lies {in_words(offset)} after the point at which "
-            "upstream's partitions fall, and a sensor needs an exact match. Line the two up with `execution_delta`, "
+            f"Upstream does not seem to produce this date: it lies {in_words(offset)} after upstream's usual time, "
+            "and a sensor needs an exact match. Line the two up with `execution_delta`, "
             "or with `execution_date_fn=dagrun_proxy.dates.latest(...)`."
         )
     if date > known[-1]:
-        return Notice("The collector has seen no upstream run for this date yet.", Attention.NONE)
+        return Notice("No upstream run is on record for this date yet, nor for any later one.", Attention.NONE)
     if date < known[0]:
         return Notice(
-            "This date is earlier than every partition on record. If upstream ran it, `dagrun-proxy sync` delivers it."
+            "This date is before every partition on record. If it succeeded upstream, `dagrun-proxy sync` delivers it."
         )
     return Notice(
         "No upstream run is on record for this date, though there are earlier and later ones. "
-        f"Upstream left it out, or ran it at a time that no collection has read. {_ASK_THE_SOURCE}"
+        f"Upstream left it out, or the collector has no note of its run. {_ASK_THE_SOURCE}"
     )
 
 
 def in_words(span: timedelta) -> str:
-    return pendulum.duration(days=span.days, seconds=span.seconds, microseconds=span.microseconds).in_words("en")
+    if span < timedelta(seconds=1):
+        return f"{span.microseconds:,} microseconds"
+    return pendulum.duration(days=span.days, seconds=span.seconds).in_words("en")
 
 
 def _offset_from_pattern(date: datetime, known: Sequence[datetime]) -> timedelta | None:
     """If most partitions keep a beat that `date` is off, return how long after a beat it lies."""
     if len(known) < _ENOUGH_FOR_A_PATTERN:
         return None
-    beat = median_low(later - earlier for earlier, later in pairwise(known))  # type: ignore[type-var]
+    beat = median_high(later - earlier for earlier, later in pairwise(known))
     if beat > _DAY:
         # Months differ in length, and runs get left out, but the weekday or the time of day holds.
         beat = _DAY if beat % _WEEK else _WEEK

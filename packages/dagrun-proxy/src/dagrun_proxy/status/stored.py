@@ -27,7 +27,7 @@ class StoredDag(NamedTuple):
 
 
 class StoredRun(NamedTuple):
-    """A proxy DAG's run, and the state of its one task. `conf` is JSON."""
+    """A proxy DAG's run, and the state of its one task. `conf` is JSON. `task_id` is read only for a sensor's dates."""
 
     run_id: str
     state: str
@@ -35,6 +35,7 @@ class StoredRun(NamedTuple):
     queued_at: datetime | None
     conf: str | None
     note: str | None
+    task_id: str | None = None
 
 
 @dataclass(frozen=True)

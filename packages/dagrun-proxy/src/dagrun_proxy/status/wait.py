@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from dagrun_proxy.status.aliases import Alias
-from dagrun_proxy.status.cells import Attention, Cell, Status
+from dagrun_proxy.status.cells import Attention, Cell
 from dagrun_proxy.status.missing import why_missing
 from dagrun_proxy.status.stored import Notice
 
@@ -58,9 +58,11 @@ def explain_wait(ask: Ask, alias: Alias, proxy_tasks: Collection[str]) -> Wait:
     if missing:
         nearest += [each for each in alias.partitions if each < missing][-NEAREST:]
         nearest += [each for each in alias.partitions if each > missing][:NEAREST]
+    if alias.dag is None:
+        return Wait(Notice("No proxy DAG here has this id, so nothing can release a sensor."), holding, missing, [])
     verdict = _mistake(ask, proxy_tasks)
     if verdict is None and ask.dates is not None:
-        verdict = _of_dates(alias, holding, missing)
+        verdict = _of_dates(ask, alias, holding, missing)
     return Wait(verdict, holding, missing, nearest)
 
 
@@ -68,7 +70,9 @@ def _is_met(ask: Ask, alias: Alias, date: datetime) -> bool:
     run = alias.runs.get(date)
     if run is None:
         return False
-    return (run.task_state if ask.task_ids else run.state) == "success"
+    if not ask.task_ids:
+        return run.state == "success"
+    return run.task_state == "success" and ask.task_ids == (run.task_id,)
 
 
 def _mistake(ask: Ask, proxy_tasks: Collection[str]) -> Notice | None:
@@ -88,18 +92,20 @@ def _mistake(ask: Ask, proxy_tasks: Collection[str]) -> Notice | None:
     return None
 
 
-def _of_dates(alias: Alias, holding: list[datetime], missing: datetime | None) -> Notice:
+def _of_dates(ask: Ask, alias: Alias, holding: list[datetime], missing: datetime | None) -> Notice:
     if not holding:
         return Notice("Everything that is asked for is released.", Attention.NONE)
     on_record = set(alias.partitions)
-    notices = [_of_cell(alias.cell(date)) for date in holding if date in on_record]
+    notices = [_of_cell(ask, alias.cell(date)) for date in holding if date in on_record]
     if missing:
         notices.append(why_missing(missing, alias.partitions))
     urgent = [notice for notice in notices if notice.attention is not Attention.NONE]
     return (urgent or notices)[0]
 
 
-def _of_cell(cell: Cell) -> Notice:
-    if cell.status is Status.MANUAL:
+def _of_cell(ask: Ask, cell: Cell) -> Notice:
+    if cell.is_released and ask.task_ids:
+        return Notice("The proxy run was made when its task had another id. Clear it to run the DAG's latest version.")
+    if cell.is_released:
         return Notice("The proxy's task was released by hand, but the sensor waits for its run, which failed.")
     return Notice(f"{cell.reason[0].upper()}{cell.reason[1:]}.", cell.attention)

@@ -1,6 +1,6 @@
 """Register the page with Airflow. Workers load this too, so the page itself is imported on its first request."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from airflow.plugins_manager import AirflowPlugin
@@ -15,8 +15,29 @@ _ICON = (
     "<path d='M7 12h5m-2-2.5 2.5 2.5-2.5 2.5'/><rect x='15' y='6' width='7' height='12' rx='2'/></svg>"
 )
 _ICONS = {
-    "icon": "data:image/svg+xml," + quote(_ICON.format("#52525b")),
+    "icon": "data:image/svg+xml," + quote(_ICON.format("#6f89b0")),
     "icon_dark_mode": "data:image/svg+xml," + quote(_ICON.format("#e4e4e7")),
+}
+# Chosen by a field rather than by the operator's name, so that the sensor's subclasses count too.
+_ON_SENSORS = {"destination": "task_instance", "applies_to": {"task.template_fields": ["external_dag_id"]}}
+
+# Each `href` is relative, so that the browser puts Airflow's path prefix before it.
+_PAGE: Any = {"name": "Proxies", "destination": "nav", "url_route": "proxies", "href": "dagrun-proxy/", **_ICONS}
+_SENSOR_TAB: Any = {
+    "name": "Why waiting?",
+    "url_route": "why-waiting",
+    # Airflow 3.1 does not encode the run id, whose "+" survives only in a path.
+    "href": "dagrun-proxy/sensor/{DAG_ID}/{TASK_ID}/{RUN_ID}?map_index={MAP_INDEX}",
+    **_ON_SENSORS,
+    **_ICONS,
+}
+# On a laptop's screen Airflow 3.4 folds the tab into a menu. This button in the task's header stays in sight.
+_SENSOR_BUTTON: Any = {
+    "name": "Why waiting?",
+    "action_type": "link",
+    "href": "dags/{DAG_ID}/runs/{RUN_ID}/tasks/{TASK_ID}/mapped/{MAP_INDEX}/plugin/why-waiting",
+    **_ON_SENSORS,
+    **_ICONS,
 }
 
 
@@ -41,19 +62,9 @@ class AddSlash:
 
 class DagRunProxyPlugin(AirflowPlugin):
     name = "dagrun_proxy"
-    fastapi_apps = [{"name": "DAG run proxy", "app": LazyPage(), "url_prefix": MOUNT}]  # noqa: RUF012
-    fastapi_root_middlewares = [{"name": "DAG run proxy", "middleware": AddSlash}]  # noqa: RUF012
-    # Each `href` is relative, so that the browser puts Airflow's path prefix before it.
-    external_views = [  # noqa: RUF012
-        {"name": "Proxies", "destination": "nav", "url_route": "proxies", "href": "dagrun-proxy/", **_ICONS},
-        {
-            "name": "Why waiting?",
-            "destination": "task_instance",
-            "url_route": "why-waiting",
-            # Airflow 3.1 does not encode the run id, whose "+" survives only in a path.
-            "href": "dagrun-proxy/sensor/{DAG_ID}/{TASK_ID}/{RUN_ID}?map_index={MAP_INDEX}",
-            # A field rather than the operator's name, so that the sensor's subclasses get the tab too.
-            "applies_to": {"task.template_fields": ["external_dag_id"]},
-            **_ICONS,
-        },
-    ]
+
+    def __init__(self) -> None:
+        self.fastapi_apps = [{"name": "DAG run proxy", "app": LazyPage(), "url_prefix": MOUNT}]
+        self.fastapi_root_middlewares = [{"name": "DAG run proxy", "middleware": AddSlash}]
+        self.external_views = [_PAGE, _SENSOR_TAB]
+        self.ui_actions = [_SENSOR_BUTTON]

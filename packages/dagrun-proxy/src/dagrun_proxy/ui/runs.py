@@ -33,7 +33,8 @@ def add_latest_runs(session: Session, aliases: Mapping[str, Alias], count: int) 
 
 
 def add_runs_at(session: Session, alias: Alias, dates: Collection[datetime]) -> None:
-    _add(session, {alias.name: alias}, _runs_of(alias).where(DagRun.logical_date.in_(dates)))
+    query = _runs_of(alias).where(DagRun.logical_date.in_(dates))
+    _add(session, {alias.name: alias}, query.add_columns(_of_its_task(TaskInstance.task_id)))
 
 
 def add_runs_around(session: Session, alias: Alias, date: datetime) -> None:
@@ -53,17 +54,16 @@ def _runs_of(alias: Alias) -> Any:
 
 
 def _runs() -> Any:
-    task_state = (
-        select(TaskInstance.state)
-        .where(TaskInstance.dag_id == DagRun.dag_id, TaskInstance.run_id == DagRun.run_id)
-        .where(TaskInstance.state != "removed")
-        .limit(1)
-        .scalar_subquery()
-    )
+    task_state = _of_its_task(TaskInstance.state)
     note = select(DagRunNote.content).where(DagRunNote.dag_run_id == DagRun.id).scalar_subquery()
     # The conf is read as text, since only that of the runs that get explained needs decoding.
     stored = (DagRun.run_id, DagRun.state, task_state, DagRun.queued_at, cast(DagRun.conf, Text), note)
     return select(DagRun.dag_id, DagRun.logical_date, *stored).select_from(DagRun)
+
+
+def _of_its_task(column: Any) -> Any:
+    is_of_run = (TaskInstance.dag_id == DagRun.dag_id) & (TaskInstance.run_id == DagRun.run_id)
+    return select(column).where(is_of_run, TaskInstance.state != "removed").limit(1).scalar_subquery()
 
 
 def _add(session: Session, aliases: Mapping[str, Alias], query: Any) -> None:

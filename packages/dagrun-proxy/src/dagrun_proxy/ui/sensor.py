@@ -42,7 +42,7 @@ def find_ask(session: Session, task: TaskInstance, *, may_read_log: bool) -> Ask
         return _of_fields(task.trigger.kwargs)
 
     defined = read_tasks(session, [task.dag_id]).get(task.dag_id, {}).get(task.task_id, {})
-    if not defined.get("_is_sensor") or "external_dag_id" not in defined.get("template_fields", ()):
+    if defined and not _is_external_task_sensor(defined):  # a task that was since removed may still be waiting
         return None
     if task.state is None:
         return _of_definition(defined)  # any log and rendered fields are those of a try that was cleared
@@ -64,9 +64,13 @@ def last_poke(lines: Iterable[str]) -> Ask | None:
     return Ask(poke["dag"], tuple(_QUOTED.findall(poke["tasks"] or "")), poke["group"], dates)
 
 
+def _is_external_task_sensor(fields: Mapping[str, Any]) -> bool:
+    return bool(fields.get("_is_sensor")) and "external_dag_id" in fields.get("template_fields", ())
+
+
 def _log_lines(task: TaskInstance) -> list[str]:
     try:
-        messages, _ = TaskLogReader().read_log_chunks(task, task.try_number, {})
+        messages, _ = TaskLogReader().read_log_chunks(task, task.try_number, {"end_of_log": False})
         return [message.event for message in messages if "Poking for" in message.event]
     except Exception:  # a log handler may raise anything, and the page then says that the dates are not known
         log.warning("Could not read the log of %s", task, exc_info=True)

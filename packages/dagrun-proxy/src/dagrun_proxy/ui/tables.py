@@ -42,7 +42,7 @@ def read_collectors(session: Session, dags: dict[str, StoredDag], readable: Cont
     tasks = read_tasks(session, dag_ids)
     failures = _last_failures(session, dag_ids)
 
-    live_keys = set()
+    live_keys: set[str] = set()
     for dag_id, task_id in {(notes.dag_id, notes.task_id) for notes in stored.values()}:
         if task := tasks.get(dag_id, {}).get(task_id):
             is_mapped = task.get("_is_mapped") or task.get("_needs_expansion")
@@ -60,7 +60,7 @@ def _read_notes(session: Session) -> dict[str, Notes]:
     return {variable.key: notes for variable in variables if (notes := parse_notes(variable.val))}
 
 
-def _last_failures(session: Session, dag_ids: Collection[str]) -> dict[str, datetime]:
+def _last_failures(session: Session, dag_ids: Collection[str]) -> dict[str, datetime | None]:
     """Return when each task last failed, by the key of its notes."""
     task = (TaskInstance.dag_id, TaskInstance.task_id, TaskInstance.map_index)
     query = (
