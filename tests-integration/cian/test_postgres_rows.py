@@ -111,3 +111,21 @@ def test_a_change_of_form_hides_no_rebilling(cian, database, load):
     load(1, phones="keep")
     assert in_table(database) == in_cian(cian, [DAY])
     assert changes(database) == Counter([("vanished", "111", DAY, "7", 5, None)])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "billing_price = -billing_price",
+        "cashback_spent = NULL",
+        "datetime = datetime + interval '1 second'",
+        "has_claim = NOT has_claim",
+        "searcher_phone = searcher_ct_phone, searcher_ct_phone = searcher_phone",
+        "newbuilding_id = 1",
+    ],
+)
+def test_an_edit_of_any_kind_of_value_is_noticed(database, load, edit):
+    load(0)
+    database.query(f"UPDATE calls SET {edit}")
+    with pytest.raises(AirflowFailException, match="by hand"):
+        load(1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, TextIO
 
@@ -19,7 +18,9 @@ from ..collection.destination import Destination, Receipt
 from ..collection.phones import PhonePolicy
 from ..collection.run_info import RunInfo
 from ..destinations.files.folder import open_folder
-from ..hooks import CianHook
+from ..destinations.workbook.previous import TotalsOnly, period_before
+from ..destinations.workbook.spool import Spool
+from ..destinations.workbook.totals import Tally
 from .arguments import FORMATS_BY_SUFFIX, WORKBOOK_SUFFIX
 from .connections import cian_connection
 from .flat_file import FlatFile
@@ -30,50 +31,64 @@ RUN = RunInfo(dag_id="airflow-cian", run_id="export", task_id="export")
 
 def export(args: argparse.Namespace, output: TextIO) -> int:
     """Write the file only if every day has come, since its totals would otherwise be wrong."""
-    day_range = days_between(args.first, args.last, names=("--from", "--to")).without_future()
-    if not day_range.days:
-        raise AirflowFailException(f"The range begins on {day_range.first}, so there is nothing to export yet.")
-    connection = cian_connection(args.conn_id)
-    hooks = listed_cabinets(connection, args.account_id) if args.account_id else every_cabinet(connection)
+    period = days_between(args.first, args.last, names=("--from", "--to")).without_future()
+    if not period.days:
+        raise AirflowFailException(f"The range begins on {period.first}, so there is nothing to export yet.")
     path: Path = args.output
     if path.is_dir():
         raise AirflowFailException(f"{path} is a folder.")
-    write = _write_workbook if path.suffix.lower() == WORKBOOK_SUFFIX else _write_flat_file
+    job = _Export(args, period)
+    write = job.write_workbook if path.suffix.lower() == WORKBOOK_SUFFIX else job.write_flat_file
     folder = open_folder(path.parent, "--output")
     with tempfile.TemporaryFile() as spool, folder.locked(path.name), folder.replacing(path.name) as out:
-        receipts = write(args, hooks, day_range, spool, out)
+        receipts = write(spool, out)
     records = sum(receipt.rows for receipt in receipts)
-    period = f"{day_range.first} to {day_range.last}"
-    print(f"Wrote {path}: {records:,} records of {len(hooks)} cabinet(s), {period}.", file=output)
+    cabinets = len(_names(receipts))
+    print(f"Wrote {path}: {records:,} records of {cabinets} cabinet(s), {period.first} to {period.last}.", file=output)
     return 0
 
 
-def _write_flat_file(
-    args: argparse.Namespace, hooks: Sequence[CianHook], day_range: DayRange, spool: IO[bytes], out: IO[bytes]
-) -> list[Receipt]:
-    file = FlatFile(spool, FORMATS_BY_SUFFIX[args.output.suffix.lower()], PhonePolicy(args.phones or "keep"))
-    receipts = _collect_with_progress(hooks, day_range, file)
-    file.save(out, receipts)
-    return receipts
+class _Export:
+    def __init__(self, args: argparse.Namespace, period: DayRange) -> None:
+        self._args = args
+        self._period = period
+        self._connection = cian_connection(args.conn_id)
+
+    def write_flat_file(self, spool: IO[bytes], out: IO[bytes]) -> list[Receipt]:
+        output_format = FORMATS_BY_SUFFIX[self._args.output.suffix.lower()]
+        file = FlatFile(spool, output_format, PhonePolicy(self._args.phones or "keep"))
+        receipts = self._collect("Fetching days", self._period, file)
+        file.save(out, receipts)
+        return receipts
+
+    def write_workbook(self, spool: IO[bytes], out: IO[bytes]) -> list[Receipt]:
+        require_extra("excel", "xlsxwriter")
+        from ..destinations.workbook.sheets import write_workbook
+
+        records = Spool(spool)
+        records.phones = PhonePolicy(self._args.phones or "mask")
+        receipts = self._collect("Fetching days", self._period, records)
+        before = period_before(self._period)
+        previous = Tally(before.days)
+        self._collect("Fetching the period before", before, TotalsOnly(previous))
+        write_workbook(
+            out,
+            records.read_by_day(receipts),
+            _names(receipts),
+            self._period.days,
+            language=self._args.language,
+            show_phones=True,  # They are already in the form that was asked for.
+            previous=previous,
+        )
+        return receipts
+
+    def _collect(self, title: str, period: DayRange, destination: Destination) -> list[Receipt]:
+        account_ids = self._args.account_id
+        hooks = listed_cabinets(self._connection, account_ids) if account_ids else every_cabinet(self._connection)
+        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as progress:
+            bar = progress.add_task(title, total=len(hooks) * len(period.days))
+            return collect(hooks, period, destination, RUN, on_delivery=lambda receipt: progress.advance(bar))
 
 
-def _write_workbook(
-    args: argparse.Namespace, hooks: Sequence[CianHook], day_range: DayRange, spool: IO[bytes], out: IO[bytes]
-) -> list[Receipt]:
-    require_extra("excel", "xlsxwriter")
-    from ..destinations.workbook.sheets import write_workbook
-    from ..destinations.workbook.spool import Spool
-
-    book = Spool(spool)
-    book.phones = PhonePolicy(args.phones or "mask")
-    receipts = _collect_with_progress(hooks, day_range, book)
-    cabinets = list(dict.fromkeys(receipt.cabinet.name for receipt in receipts))
-    write_workbook(out, book.read_by_day(receipts), cabinets, day_range.days, language=args.language, show_phones=True)
-    return receipts
-
-
-def _collect_with_progress(hooks: Sequence[CianHook], day_range: DayRange, destination: Destination) -> list[Receipt]:
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True)) as progress:
-        bar = progress.add_task("Fetching days", total=len(hooks) * len(day_range.days))
-        return collect(hooks, day_range, destination, RUN, on_delivery=lambda receipt: progress.advance(bar))
+def _names(receipts: list[Receipt]) -> list[str]:
+    return list(dict.fromkeys(receipt.cabinet.name for receipt in receipts))

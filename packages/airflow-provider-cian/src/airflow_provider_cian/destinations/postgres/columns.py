@@ -14,6 +14,21 @@ _COMPARED_NAMES = [field.name for field in COMPARED]
 # Longer than a user's table may be, because a temporary table hides a real one of the same name.
 _SCRATCH = "pg_temp.airflow_provider_cian_scratch_table_for_one_day_of_its"
 
+# The numeric hash takes 1500 and 1500.00 alike, but it also ignores the sign.
+_HASHES = {
+    "text": "hashtextextended({name}, {seed})",
+    "bigint": "hashint8extended({name}, {seed})",
+    "numeric": "hash_numeric_extended({name}, CASE WHEN {name} < 0 THEN -{seed} ELSE {seed} END)",
+    "boolean": "hashint4extended({name}::integer, {seed})",
+    "timestamptz": "hashfloat8extended(date_part('epoch', {name}), {seed})",
+}
+
+
+def _row_hash() -> str:
+    """A hash of each value, joined by XOR. That is much quicker than hashing the row as text."""
+    hashes = [_HASHES[field.kind.postgres].format(name=field.name, seed=seed) for seed, field in enumerate(COMPARED, 1)]
+    return " # ".join(f"coalesce({one_hash}, 0)" for one_hash in hashes)
+
 
 def _each(template: str, names: Sequence[str]) -> str:
     return ", ".join(template.format(name=name) for name in names)
@@ -36,6 +51,7 @@ PIECES = {
     "this_day": "account_id = %(account_id)s AND date = %(date)s::date",
     "columns_with_types": schema.postgres_columns(add_account_id=True),
     "compared_with_types": ", ".join(f"{field.name} {field.kind.postgres}" for field in COMPARED),
+    "row_hash": _row_hash(),
     "compared": _each("{name}", _COMPARED_NAMES),
     "fresh_compared": _each("fresh.{name}", _COMPARED_NAMES),
     "either_compared": _each("coalesce(stored.{name}, fresh.{name}) AS {name}", _COMPARED_NAMES),

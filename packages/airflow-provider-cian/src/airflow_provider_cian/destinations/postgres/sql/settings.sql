@@ -1,7 +1,7 @@
 -- What a load relies on, whatever the defaults of the server, database or role. They last for one transaction.
 -- A load that waited for a day must see what it waited for.
 SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
--- A day's checksum is taken over its rows as text.
+-- Days and rows are read and compared as text.
 SET LOCAL DateStyle = 'ISO, YMD';
 SET LOCAL TimeZone = 'UTC';
 SET LOCAL client_encoding = 'UTF8';
