@@ -185,7 +185,7 @@ def release(session: nox.Session) -> None:
 @nox.session
 def demo_environment(session: nox.Session) -> None:
     """Install what quickstart/demo.sh runs on: only what a user of both packages would have."""
-    environment("demo", "--editable", f"packages/{CIAN}[excel]", "--editable", f"packages/{PROXY}")
+    environment("demo", "--editable", f"packages/{CIAN}[excel,postgres]", "--editable", f"packages/{PROXY}")
 
 
 @nox.session
