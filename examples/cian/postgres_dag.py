@@ -5,16 +5,13 @@ from cian_common import thirty_day_dag
 
 from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
 
-# --8<-- [start:rebilled]
 REBILLED_THIS_WEEK = """
-SELECT account_id, kind, count(*) AS records,
-       sum(coalesce(new_price, 0) - coalesce(old_price, 0))::float AS roubles
-FROM cian_calls_changes
-WHERE kind <> 'first_load' AND snapshot_ts > now() - interval '7 days'
-GROUP BY account_id, kind
-ORDER BY account_id, kind
+SELECT account_id, count(*) AS prices, sum(difference)::float AS roubles
+FROM cian_calls_rebilled
+WHERE loaded_at > now() - interval '7 days'
+GROUP BY account_id
+ORDER BY account_id
 """
-# --8<-- [end:rebilled]
 
 with thirty_day_dag("cian_postgres", allow_mass_change=False):
     load = CianToPostgresOperator(

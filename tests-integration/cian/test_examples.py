@@ -119,7 +119,7 @@ def test_postgres(runner, cian, database):
     cian.set_reports("222", day, [first | {"billingPrice": (first["billingPrice"] or 0) + 250}, *rest])
     run = runner.run("postgres_dag.py", on=on, returned=["rebilled"])
     [row] = run.returned["rebilled"]
-    assert (row["__data__"] if isinstance(row, dict) else row) == ["222", "changed", 1, 250]
+    assert (row["__data__"] if isinstance(row, dict) else row) == ["222", 1, 250]
 
     for back in (2, 3):
         cian.set_reports("222", str(datetime.now(timezone.utc).date() - timedelta(days=back)), [])
