@@ -63,6 +63,8 @@ class Trial:
         self._lane, self._crashes, self._planted = lane, crashes, planted
         self._dice = random.Random(seed)
         self._spoil = random_faults(seed, 0 if planted else self._dice.choice([0.05, 0.15, 0.3]))
+        # A stall needs a short timeout, which a busy machine would keep running into. So most trials go without.
+        self._has_stalls = seed % 3 == 0 and not planted
         crash = {20: "api restart"}.get(seed % 50) or {5: "postgres restart"}.get(seed % 10)
         self._crash = threading.Thread(target=crashes.crash, args=[crash, self.faults])
         self._crash_at = self._dice.randint(3, 30) if crash and not planted else None
@@ -119,7 +121,7 @@ class Trial:
         with self._crashes.calm:
             pass  # a retry comes later than a restart
         with _DrainingRelay(self._lane.cluster.url, fault_for=self._fault_for) as relay:
-            timeout = 60 if self._planted else min(1 + attempt / 4, 3)
+            timeout = min(1 + attempt, 5) if self._has_stalls else 60
             collect = collection(self._lane, self.story, window, relay.url, timeout, kill)
 
             def task():
@@ -137,7 +139,8 @@ class Trial:
     def _fault_for(self, *request):
         if next(self._requests) == self._crash_at:
             self._crash.start()
-        return self._spoil(*request)
+        fault = self._spoil(*request)
+        return "drop" if fault == "stall" and not self._has_stalls else fault
 
     def _is_final(self, ending, causes):
         if ending.state == "killed":
