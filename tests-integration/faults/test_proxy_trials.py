@@ -76,24 +76,20 @@ def run_trials(stage, seeds, planted=None):
         return trial
 
     with ThreadPoolExecutor(LANES) as pool:
-        return list(pool.map(run, seeds))
-
-
-def print_figures(summary, trials):
-    deeds = Counter(deed for trial in trials for deed in trial.story.deeds)
-    print(summary, f"\n  deeds: {deeds.total()} {dict(sorted(deeds.items()))}")
-    return deeds
+        yield from pool.map(run, seeds)
 
 
 def check_trials(stage, count):
     """Return what was done to the trials and what they reached: a match means little if nothing happened."""
     summary = Summary("dagrun-proxy")
-    trials = run_trials(stage, range(count))
-    for trial in trials:
-        summary.record(trial.seed, faults=trial.faults, endings=trial.endings, differences=trial.differences)
-    deeds = print_figures(summary, trials)
-    seen = Counter(kind for trial in trials for kind in trial.seen)
-    print(f"  trials that reached: {dict(seen)}")
+    deeds, seen = Counter(), Counter()
+    try:
+        for trial in run_trials(stage, range(count)):
+            summary.record(trial.seed, faults=trial.faults, endings=trial.endings, differences=trial.differences)
+            deeds.update(trial.story.deeds)
+            seen.update(trial.seen)
+    finally:
+        print(summary, f"\n  deeds: {dict(deeds)}\n  trials that reached: {dict(seen)}")
     assert summary.differences == []
     return {*deeds, *seen, *summary.faults, *summary.endings}
 
@@ -101,16 +97,6 @@ def check_trials(stage, count):
 def test_a_few_stories_end_in_the_truth(stage):
     happened = check_trials(stage, LANES)
     assert happened >= {*FAULTS, "postgres restart", "killed in a backlog", "withdrawal", "synthesis", "mirror"}
-
-
-@pytest.mark.full
-def test_many_stories_end_in_the_truth(stage, pytestconfig):
-    count = pytestconfig.getoption("--trials")
-    if count < 100:
-        check_trials(stage, count)
-        return
-    happened = check_trials(stage, count - WATCHED_TRIALS)  # those make up the number
-    assert happened >= {*SOURCE_DEEDS, *TARGET_DEEDS, *EDITS, "api restart", "named failure"}
 
 
 def returning(value):
@@ -139,6 +125,16 @@ def test_a_planted_fault_is_caught(stage, name):
     fault, seeds, complaint = PLANTED[name]
     differences = [difference for trial in run_trials(stage, seeds, fault) for difference in trial.differences]
     assert any(complaint in difference for difference in differences), differences
+
+
+@pytest.mark.full
+def test_many_stories_end_in_the_truth(stage, pytestconfig):
+    count = pytestconfig.getoption("--trials")
+    if count < 100:
+        check_trials(stage, count)
+        return
+    happened = check_trials(stage, count - WATCHED_TRIALS)  # those make up the number
+    assert happened >= {*SOURCE_DEEDS, *TARGET_DEEDS, *EDITS, "api restart", "named failure"}
 
 
 @pytest.fixture
@@ -203,9 +199,9 @@ def test_a_watching_collector_leaves_the_truth(watched):
         faults = [request.fault for request in trial.relay.requests]
         summary.record(trial.seed, faults=faults, differences=trial.wrong_releases)
     summary.differences += differences
-    deeds = print_figures(summary, watched)
+    deeds = Counter(deed for trial in watched for deed in trial.story.deeds)
     held = [trial.held_runs_that_the_scheduler_finished() for trial in watched if trial.story.has_backlog]
-    print(f"  held runs that the scheduler finished: {held}")
+    print(summary, f"\n  deeds: {dict(deeds)}\n  held runs that the scheduler finished: {held}")
     assert summary.differences == []
     assert deeds["killed in a backlog"] == len(held) == 2
     assert all(held)
