@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone
 
+import msgspec
+
 from .._http import parse_flag
 
 MOSCOW = timezone(timedelta(hours=3))
@@ -18,7 +20,6 @@ _MOMENT = re.compile(
     (?: (?P<utc>[Zz]) | (?P<hours>[+-]\d\d) (?: :? (?P<minutes>[0-5]\d) )? )? \s*""",
     re.ASCII | re.VERBOSE,
 )
-_MOMENT_IN_MOSCOW = re.compile(r"[\d-]{10}T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+|)(?:\+03:00|)", re.ASCII)
 _DAY_SPELLINGS = (
     re.compile(r"(?P<year>\d{4})-(?P<month>\d\d?)-(?P<day>\d\d?)"),
     re.compile(r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})"),
@@ -40,11 +41,18 @@ def read_day(value: object, name: str) -> date:
 
 def read_moments(texts: Sequence[str]) -> list[str]:
     """``read_moment`` for a column. Moments already in Moscow time are only trimmed, which is much faster."""
-    if not all(map(_MOMENT_IN_MOSCOW.fullmatch, texts)):
-        return [read_moment(text) for text in texts]
-    for day in {text[:10] for text in texts}:
-        read_moment(f"{day}T12:00:00")  # Raises for a day such as 30 February.
-    return [text[:19] + "+03:00" for text in texts]
+    if _are_in_moscow_time(texts):
+        return [text[:19] + "+03:00" for text in texts]
+    return [read_moment(text) for text in texts]
+
+
+def _are_in_moscow_time(texts: Sequence[str]) -> bool:
+    try:
+        moments = msgspec.convert(texts, list[datetime])
+    except msgspec.ValidationError:
+        return False
+    each_has_its_t = "".join(texts).count("T") == len(texts)
+    return each_has_its_t and {moment.tzinfo for moment in moments} <= {None, MOSCOW}
 
 
 def read_moment(value: object) -> str:

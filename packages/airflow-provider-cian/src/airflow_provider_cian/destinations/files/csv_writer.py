@@ -19,7 +19,8 @@ from ...schema import Batch, Field
 # A spreadsheet runs text that starts with one of these. A sign is harmless if only a number or a phone follows.
 _FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[+-](?![\d ().-]*\Z))")
 # The same test, rougher and quicker, for a whole column encoded as JSON.
-_MAY_HOLD_FORMULA = re.compile(r'"(?:\+(?![0-9]+")|[\s=@-])')
+_MAY_HOLD_FORMULA = re.compile(r'"[\s=@+-]')
+_ENCODER = msgspec.json.Encoder()
 _NULL = msgspec.Raw(b"")
 _FLAGS = {None: _NULL, True: msgspec.Raw(b"True"), False: msgspec.Raw(b"False")}
 
@@ -28,12 +29,11 @@ def write_csv(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Batch],
     """Write a header and the rows. Unless ``exact``, text that a spreadsheet would run gets an apostrophe."""
     header = ",".join(field.name for field in fields)
     out.write(f"{header}\r\n".encode())
-    encoder = msgspec.json.Encoder()
     for batch in batches:
         columns = [_cells(field.kind, batch[field.name], exact) for field in fields]
-        arrays = map(encoder.encode, zip(*columns, strict=True))
+        arrays = map(_ENCODER.encode, zip(*columns, strict=True))
         lines = [array[1:-1] for array in arrays]
-        out.write(b"\r\n".join(lines) + b"\r\n")
+        out.write(b"\r\n".join([*lines, b""]))
 
 
 def _cells(kind: schema.Kind, values: Sequence[Any], exact: bool) -> Sequence[object]:
@@ -41,14 +41,22 @@ def _cells(kind: schema.Kind, values: Sequence[Any], exact: bool) -> Sequence[ob
         return values
     if kind == schema.FLAG:
         return [_FLAGS[value] for value in values]
-    as_json = msgspec.json.encode(values).decode()
-    has_escapes = "\\" in as_json
-    needs_apostrophes = not exact and _MAY_HOLD_FORMULA.search(as_json)
-    if has_escapes or needs_apostrophes:
+    # Names and types repeat, so it is quicker to look at each once.
+    as_json = _ENCODER.encode(set(values) if kind == schema.TEXT else values)
+    if kind not in (schema.INTEGER, schema.MONEY) and _needs_quoting_by_hand(as_json, exact):
         values = [_quoted(value, exact) for value in values]
-    if "null" in as_json:
+    if b"null" in as_json:
         values = [_NULL if value is None else value for value in values]
     return values
+
+
+def _needs_quoting_by_hand(as_json: bytes, exact: bool) -> bool:
+    if b"\\" in as_json:
+        return True
+    if exact:
+        return False
+    without_phones = as_json.translate(None, b"0123456789").replace(b'"+"', b"")
+    return _MAY_HOLD_FORMULA.search(without_phones.decode()) is not None
 
 
 def _quoted(value: object, exact: bool) -> object:
