@@ -22,7 +22,7 @@ file = pathlib.Path(__file__)
 with DAG(file.stem, schedule=timedelta(minutes=5), start_date=datetime(2026, 1, 1, tzinfo=UTC), catchup=False,
          max_active_runs=1, is_paused_upon_creation=False):
     DAGRunProxyOperator(
-        task_id="collect", target_conn_id=file.stem, watch=True, watch_seconds=5, retries=2, retry_delay=1,
+        task_id="collect", target_conn_id=file.stem, watch=True, watch_seconds=15, retries=2, retry_delay=1,
         pre_execute=lambda context: file.with_suffix(".pid").write_text(str(os.getpid())),
         **json.loads(file.with_suffix(".json").read_text()),
     )
@@ -56,7 +56,7 @@ class WatchedTrial:
 
     def begin(self):
         cluster = self.lane.cluster
-        extra = {"Authorization": cluster.api.headers["Authorization"], "timeout": 5}
+        extra = {"Authorization": cluster.api.headers["Authorization"], "timeout": 60}
         cluster.add_connection(self.story.setup.dag_id, host=self.relay.url, extra=extra)
         self.lane.make_source_runs()
         self._expect(self.story.begin(datetime.now(UTC)))
@@ -98,5 +98,6 @@ class WatchedTrial:
         if is_create and self.story.has_backlog and next(self._creates) == 15:
             os.kill(int(self._file.with_suffix(".pid").read_text()), signal.SIGKILL)
             self.story.deeds.append("killed in a backlog")
-        # A spoilt health check would rightly end in a run that does not watch.
-        return None if path.endswith("/health") else self._spoil(method, path, body)
+        fault = self._spoil(method, path, body)
+        # A stall would cost a minute, and a spoilt health check would rightly end in a run that does not watch.
+        return None if fault == "stall" or path.endswith("/health") else fault

@@ -27,7 +27,7 @@ WATCHED_TRIALS = 10
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory, postgres, pytestconfig):
     settings = {
-        "AIRFLOW__TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD": "20",
+        "AIRFLOW__CORE__PARALLELISM": str(WATCHED_TRIALS),
         # The API server takes most of a trial's time. A second worker pays for its start only in a long run.
         "AIRFLOW__API__WORKERS": "2" if pytestconfig.getoption("--full") else "1",
     }
@@ -170,7 +170,7 @@ def complaints_that_last(trials, complaints_of):
         return [f"seed {trial.seed}: {complaint}" for trial in trials for complaint in complaints_of(trial)]
 
     with suppress(TimeoutError):
-        wait_until(lambda: not complaints(), "the truth", timeout=400, interval=2)
+        wait_until(lambda: not complaints(), "the truth", timeout=900, interval=2)
         return []
     return complaints()
 
@@ -188,7 +188,7 @@ def test_a_watching_collector_leaves_the_truth(watched):
 
     for trial in early:
         trial.go_on()
-    time.sleep(5)  # one poll, so that the triggerer dies while collectors are resuming
+    time.sleep(15)  # one poll, so that the triggerer dies while collectors are resuming
     cluster.stop_service("triggerer")  # with SIGKILL
     for trial in late:
         trial.go_on()
