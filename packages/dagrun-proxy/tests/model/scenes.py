@@ -20,11 +20,12 @@ def record(table, number, done, state="OK", job="orders"):
     table.execute("INSERT INTO log VALUES (?, ?, ?, ?)", (job, day(number).isoformat(), done, state))
 
 
-def table_collector(*, settings=None, **offset):
+def table_collector(*, date_zone=None, **offset):
     state = {"name": "state", "success_values": "OK", "failure_values": "BAD"}
-    columns = {"job_id": "job", "logical_date": "day", "offset": {"name": "done", **offset}, "state": state}
+    date = {"name": "day", "timezone": date_zone}
+    columns = {"job_id": "job", "logical_date": date, "offset": {"name": "done", **offset}, "state": state}
     subscription = follow(origin_options={"table": "log", "columns": columns})
-    return collector(subscription, origin="sqlalchemy", conn_id="history", **settings or {})
+    return collector(subscription, origin="sqlalchemy", conn_id="history")
 
 
 def finish(world, date, state, interval=None, dag_id="orders"):

@@ -1,9 +1,10 @@
 """`status` tells apart the reasons for a wait, and exits 1 whenever a person is needed."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
-from model.scenes import complete_proxies, finish, run_status, tick
+from model.scenes import complete_proxies, finish, proxy_at, run_status, table_collector, tick
 from model.shorthand import DAY, collector, day
 
 
@@ -92,3 +93,19 @@ def test_a_collector_that_has_stopped_puts_nothing_on_its_way(world):
     finish(world, day(22), "success")
     exit_status, shown = run_status(world, collector(), next_due=due)
     assert (exit_status, "no collection has finished since one was due at Mar 20" in shown) == (1, True)
+
+
+def test_a_proxy_run_that_failed_by_itself_is_a_warning(world):
+    finish(world, day(19), "success")
+    tick(world, collector())
+    world.target.mark(proxy_at(world, day(19)), "failed")
+    assert verdict(world) == (0, 1, ["stuck"])
+
+
+def test_a_disputed_hour_needs_a_person(world, table):
+    world.now = datetime(2026, 10, 25, 3, tzinfo=UTC)
+    for state in ("OK", "BAD"):
+        table.execute("INSERT INTO log VALUES ('orders', '2026-10-25 02:00', ?, ?)", (world.now.isoformat(), state))
+    operator = table_collector(date_zone="Europe/Berlin")
+    exit_status, shown = run_status(world, operator)
+    assert (exit_status, "release it by hand" in shown) == (1, True)

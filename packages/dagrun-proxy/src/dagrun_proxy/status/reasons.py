@@ -54,6 +54,9 @@ def _of_a_write(step: Step, circumstances: Circumstances) -> _Verdict:
         return _Verdict(Status.STUCK, f"{state}, and {circumstances.obstacle}", Attention.NEEDED)
     if step.action is Action.SYNTHESISE:
         return _Verdict(Status.PENDING, f"{state}; a collection will synthesise one")
+    if step.action is Action.REPLACE and step.proxy and not step.proxy.mirrored:
+        reason = f"{state}, but the proxy run failed: see its log. A collection will make it anew"
+        return _Verdict(Status.STUCK, reason, Attention.WARNING)
     if step.action.releases:
         return _Verdict(Status.PENDING, f"{state}, not collected yet")
     remedy = "repairs" if step.action is Action.REPAIR else "withdraws"
@@ -76,7 +79,7 @@ def _as_it_stands(step: Step, circumstances: Circumstances) -> _Verdict:
     run, proxy = step.run, step.proxy
     upstream = _upstream(run) if run else circumstances.absence
     if proxy and proxy.state is ProxyState.FOREIGN_FAILED:
-        reason = f"{upstream}; the failed run {proxy.run_id} holds this date: clear or delete it"
+        reason = f"{upstream}; the failed run {proxy.run_id} holds this date: delete it"
         return _Verdict(Status.STUCK, reason, Attention.NEEDED)
     if proxy and proxy.releases:
         return _delivered(step, proxy, upstream, circumstances)
@@ -108,6 +111,8 @@ def _not_finished(partition: datetime, circumstances: Circumstances) -> _Verdict
 def _waiting_for(run: ExternalRunEvent, circumstances: Circumstances) -> _Verdict:
     if run.state == RunState.FAILED:
         return _Verdict(Status.FAILED, _upstream(run), Attention.WARNING)
+    if run.doubt:
+        return _Verdict(Status.STUCK, run.doubt, Attention.NEEDED)
     if circumstances.upstream_is_paused:
         return _Verdict(Status.PAUSED, f"{_upstream(run)}, and upstream is paused: unpause it", Attention.NEEDED)
     return _Verdict(Status.RUNNING, _upstream(run))
