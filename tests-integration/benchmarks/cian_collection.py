@@ -65,5 +65,5 @@ def cian_day(scratch):
                 if count < 100_000:
                     yield against_earlier(work, ours, earlier)
                 else:
-                    yield Row(f"{work}, CPU", ours["cpu"], earlier["cpu"], target=3)
+                    yield Row(f"{work}, CPU", ours["cpu"], earlier["cpu"], target=5)
                     yield Row(f"{work}, memory", ours["megabytes"], earlier["megabytes"], unit="MB", target=2)

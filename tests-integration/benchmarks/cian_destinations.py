@@ -9,12 +9,16 @@ from pathlib import Path
 import boto3
 import openpyxl
 import pyarrow.parquet
+from cian.clickhouse_server import ClickHouse
 from moto.server import ThreadedMotoServer
 
+from airflow_provider_cian.schema import clickhouse_columns
 from benchmarks.cian_stage import RANGE, paths_of, run
 from benchmarks.harness import Row, benchmark, cost
 from quickstart.cian_sandbox import CianSandbox
 
+EXCEL = "transfers.cian_to_excel.CianToExcelOperator"
+CLICKHOUSE = "transfers.cian_to_clickhouse.CianToClickHouseOperator"
 SIZES = (1_000, 100_000)
 DAY = {"date_from": "2026-03-01", "date_to": "2026-03-01", "account_ids": ["111"]}
 
@@ -43,7 +47,7 @@ def cian_formats(scratch):
     for count, sandbox in days():
         plain = collect(sandbox, scratch, RANGE, base_dir=str(scratch))
         parquet = collect(sandbox, scratch, RANGE, base_dir=str(scratch), output_format="parquet")
-        excel = collect(sandbox, scratch, "transfers.cian_to_excel.CianToExcelOperator", path=str(scratch / "a.xlsx"))
+        excel = collect(sandbox, scratch, EXCEL, path=str(scratch / "a.xlsx"), compare=False)
         assert pyarrow.parquet.read_metadata(paths_of(parquet)[0]).num_rows == count
         with closing(openpyxl.load_workbook(excel["result"][0], read_only=True)) as workbook:
             assert count + 1 in [sheet.max_row for sheet in workbook]
@@ -51,6 +55,25 @@ def cian_formats(scratch):
             yield Row(
                 f"Cian: {count:,} records to {name}", ours["seconds"], plain["seconds"], "JSON", detail=cost(ours)
             )
+
+
+@benchmark
+def cian_clickhouse(scratch):
+    """A first load and a reload into chdb, beside collecting a Parquet file and a plain INSERT of it."""
+    with ClickHouse(scratch / "clickhouse") as server:
+        connections = {"clickhouse_default": server.connection()}
+        for count, sandbox in days():
+            table = f"calls_{count}"
+            first, again = (collect(sandbox, scratch, CLICKHOUSE, connections, table=table) for _ in range(2))
+            file = collect(sandbox, scratch, RANGE, base_dir=str(scratch), output_format="parquet")
+            server.query(f"CREATE TABLE plain_{count} ({clickhouse_columns()}) ENGINE = MergeTree ORDER BY date")
+            insert = f"INSERT INTO plain_{count} FROM INFILE '{paths_of(file)[0]}' FORMAT Parquet"
+            floor = file["seconds"] + seconds_of(server.query, insert)
+            totals = "SELECT count(), sum(billing_price) FROM "
+            assert server.query(totals + table) == server.query(f"{totals}plain_{count}")
+            for name, ours in (("first load", first), ("reload", again)):
+                work = f"Cian: {count:,} records to ClickHouse, {name}"
+                yield Row(work, ours["seconds"], floor, "Parquet and INSERT", detail=cost(ours))
 
 
 @benchmark

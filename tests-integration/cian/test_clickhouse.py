@@ -190,6 +190,7 @@ def test_a_rotated_token_loads_and_another_cabinets_does_not(cian, connect, load
     assert spend() == billed(cian)
 
 
+@pytest.mark.full
 def test_a_token_loaded_by_mistake_can_go_to_its_own_cabinet(cian, connect, load, spend):
     accounts = [{"id": "111", "token": cian.tokens["222"]}]
     connect("cian_default", cian.connection() | {"extra": json.dumps({"accounts": accounts})})
@@ -242,7 +243,7 @@ def test_a_building_has_one_name_that_outlives_it(cian, clickhouse, load):
     assert len(names) == 3
 
 
-def test_a_lookback_fetches_failed_and_missed_days(cian, load, spend):
+def test_a_lookback_fetches_failed_and_missed_days_but_not_pruned_ones(cian, clickhouse, load, spend):
     def look_back(hours, day):
         context = {"logical_date": datetime(2026, 3, day, tzinfo=timezone.utc)}
         return load(hours, [None], context, lookback_days=2)
@@ -252,12 +253,18 @@ def test_a_lookback_fetches_failed_and_missed_days(cian, load, spend):
         look_back(0, 3)
     assert look_back(1, 7)["days"] == 5
     assert spend() == billed(cian, [f"2026-03-0{day}" for day in range(1, 7)])
+    clickhouse.query("DELETE FROM calls_days WHERE date < '2026-03-05'")
+    assert look_back(2, 7)["days"] == 2
+    assert spend() == billed(cian, ["2026-03-05", "2026-03-06"])
 
 
 def test_a_retry_fetches_only_what_is_missing(cian, load, spend):
     cian.fail(Answer.error(400, "No"), key=DAYS[1])
+    xcom = {}
+    first_try = SimpleNamespace(try_number=1, xcom_push=lambda key, value: xcom.update({key: value}))
     with pytest.raises(AirflowException, match=DAYS[1]):
-        load(0, DAYS)
+        load(0, DAYS, {"ti": first_try})
+    assert xcom == {"return_value": {"days": 2, "rows": 16, "stale_days": 0}}
     load(0, DAYS, {"ti": SimpleNamespace(try_number=2)})
     assert [cian.count(key=day) for day in DAYS] == [1, 2, 1]
     assert spend() == billed(cian, DAYS)

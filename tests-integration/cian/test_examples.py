@@ -135,10 +135,12 @@ def test_excel(runner, cian):
 
 
 def test_the_monthly_workbook(runner, cian, load):
-    load(0, ["2026-01-01", "2026-02-28"], table="cian_calls")
-    path = runner.run("monthly_workbook_dag.py", on="2026-03-05", returned=["workbook"]).returned["workbook"]
+    cian.set_reports("111", DAYS[0], [])
+    load(0, DAYS[:2], table="cian_calls")
+    conf = {"first_day": DAYS[1], "last_day": DAYS[1]}
+    path = runner.run("monthly_workbook_dag.py", conf=conf, returned=["workbook"]).returned["workbook"]
     book = openpyxl.load_workbook(path)
-    assert [cell.value for cell in book["Сравнение"][2]][:3] == ["Обращения", 28 * 8, 31 * 8]
+    assert [cell.value for cell in book["Сравнение"][2]][:3] == ["Обращения", 8, 0]
     assert "Перерасчёты" in book
 
 

@@ -9,6 +9,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from .._compat import require_extra
+from ..collection.destination import Receipt
 from ..collection.phones import checked_mode, choose_policy
 from ..destinations.clickhouse.tables import Tables
 from ..destinations.mass_change import Permission
@@ -60,6 +61,9 @@ class CianToClickHouseOperator(CianRangeOperator):
 
         from ..destinations.clickhouse.load import DayRows
 
+        def push_what_was_delivered(receipts: list[Receipt]) -> None:
+            self._push(context, "return_value", _add_up(receipts))
+
         run = read_context(self, context)
         day_range = self._day_range(run)
         tables = Tables(self.table)
@@ -75,12 +79,17 @@ class CianToClickHouseOperator(CianRangeOperator):
                 permission=Permission.read(self.allow_mass_change),
             )
             destination.prepare()
-            receipts = self._collect(day_range, destination, run)
+            receipts = self._collect(day_range, destination, run, before_failing=push_what_was_delivered)
 
-        counts = Counter(days=0, rows=0, stale_days=0)
-        for receipt in receipts:
-            counts.update(receipt.result, days=1, rows=receipt.rows)
-        self.log.info("Loaded %s: %s", self.table, dict(counts))
+        counts = _add_up(receipts)
+        self.log.info("Loaded %s: %s", self.table, counts)
         if counts["stale_days"]:
             self.log.warning("%d days were left alone: a run that began later has loaded them", counts["stale_days"])
-        return dict(counts)
+        return counts
+
+
+def _add_up(receipts: Sequence[Receipt]) -> dict[str, int]:
+    counts = Counter(days=0, rows=0, stale_days=0)
+    for receipt in receipts:
+        counts.update(receipt.result, days=1, rows=receipt.rows)
+    return dict(counts)
