@@ -1,11 +1,15 @@
 """Histories in which a partition could be lost, or wrongly released, while every collection succeeds."""
 
+import gc
 from datetime import UTC, datetime
 
 import pytest
 from model.scenes import TICK, finish, record, released, status, table_collector, tick
 from model.shorthand import DAY, collector, day, follow, synthesize
 from model.world import Collection, task_context
+
+from dagrun_proxy.engine.write import writer
+from dagrun_proxy.engine.write.editor import StalePlanError
 
 
 @pytest.mark.parametrize("done", ["2026-10-25 02:30:00", "2026-10-25"], ids=["a repeated hour", "a bare date"])
@@ -91,3 +95,23 @@ def test_status_gives_no_all_clear_when_the_source_is_down(world):
     world.outages["source"] = 99
     shown = status(world, collector())
     assert ("503" in shown, "Every partition" in shown, "no upstream run" in shown) == (True, False, False)
+
+
+def test_steps_that_wait_for_a_fresh_reading_keep_no_exception_alive(world, monkeypatch):
+    """A long load outlasts its reading, and a traceback for each step left would take gigabytes."""
+    for number in range(1, 51):
+        finish(world, day(-number), "success")
+    alive = []
+
+    def outlast_the_reading(request):
+        world.now += TICK
+        world.on_write = lambda request: None
+
+    def count_exceptions(attempts, outcome_of=writer._outcome_of):
+        gc.collect()
+        alive.append(sum(type(each) is StalePlanError for each in gc.get_objects()))
+        return outcome_of(attempts)
+
+    world.on_write = outlast_the_reading
+    monkeypatch.setattr(writer, "_outcome_of", count_exceptions)
+    assert (tick(world, collector(resync_days=0)), len(released(world)), alive) == (None, 50, [0, 0])

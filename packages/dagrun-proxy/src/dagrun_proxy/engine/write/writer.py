@@ -43,12 +43,20 @@ class Outcome:
     problems: list[Problem]
 
 
+class _Failure(NamedTuple):
+    """An exception without its traceback, which would keep a whole request in memory for each of many steps."""
+
+    kind: type[Exception]
+    status: int | None
+    message: str
+
+
 class _Attempt(NamedTuple):
-    """What became of steps that are applied in order. `error` stopped the first one that is `left`."""
+    """What became of steps that are applied in order. `failure` stopped the first one that is `left`."""
 
     done: Sequence[Step]
     left: Sequence[Step] = ()
-    error: Exception | None = None
+    failure: _Failure | None = None
 
 
 class Writer:
@@ -84,7 +92,8 @@ class Writer:
             try:
                 self._apply(step)
             except Exception as error:  # such as an origin's metadata that is not JSON
-                return _Attempt(chain[:index], chain[index:], error)
+                failure = _Failure(type(error), getattr(error, "status", None), str(error))
+                return _Attempt(chain[:index], chain[index:], failure)
         return _Attempt(chain)
 
     def _apply(self, step: Step) -> None:
@@ -122,27 +131,30 @@ def _outcome_of(attempts: Iterable[_Attempt]) -> Outcome:
     failed = []
     for attempt in attempts:
         done += attempt.done
-        if isinstance(attempt.error, StalePlanError):
+        if attempt.failure is None:
+            continue
+        if attempt.failure.kind is StalePlanError:
             stale += attempt.left
-        elif isinstance(attempt.error, ConflictError):
-            conflicted.append(attempt)
-        elif attempt.error:
-            failed.append(attempt)
+        elif attempt.failure.kind is ConflictError:
+            conflicted.append((attempt.left[0], attempt.failure))
+        else:
+            failed.append((attempt.left[0], attempt.failure))
     return Outcome(done, stale, _problems_of(conflicted), _problems_of(failed))
 
 
-def _problems_of(failures: Iterable[_Attempt]) -> list[Problem]:
+def _problems_of(failures: Iterable[tuple[Step, _Failure]]) -> list[Problem]:
     """Give one problem for all of an alias's steps that failed alike."""
-    groups = defaultdict(list)
-    for failure in failures:
-        step = failure.left[0]
-        cause = getattr(failure.error, "status", type(failure.error))
-        groups[step.alias, step.action, cause].append(failure)
+    partitions = defaultdict(list)
+    first_message: dict[object, str] = {}
+    for step, failure in failures:
+        group = (step.alias, step.action, failure.kind, failure.status)
+        partitions[group].append(step.partition)
+        first_message.setdefault(group, failure.message)
 
     problems = []
-    for (alias, action, _), alike in groups.items():
-        dates = name_dates([failure.left[0].partition for failure in alike])
-        problems.append(Problem("target", alias, f"could not {action} {dates}: {alike[0].error}"))
+    for group, dates in partitions.items():
+        alias, action, _, _ = group
+        problems.append(Problem("target", alias, f"could not {action} {name_dates(dates)}: {first_message[group]}"))
     return problems
 
 
