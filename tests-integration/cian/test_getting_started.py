@@ -4,8 +4,9 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
+import httpx
 import openpyxl
 import pytest
 
@@ -31,7 +32,14 @@ def new_environment(folder):
         "AIRFLOW__API__BASE_URL": f"http://127.0.0.1:{port}",
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
         "AIRFLOW__CORE__PARALLELISM": "1",
+        "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",  # On a busy machine the API's first answer is slow.
     }
+
+
+def answers(url):
+    with suppress(httpx.TransportError):
+        return httpx.get(url, trust_env=False).is_success
+    return False
 
 
 def test_a_newcomer_gets_a_workbook_and_a_month_of_files(tmp_path):
@@ -57,8 +65,9 @@ def test_a_newcomer_gets_a_workbook_and_a_month_of_files(tmp_path):
 
         run(migrate)
         assert "ok      Connection 'cian_default', cabinet '111'" in run(connect)
-        run(unpause)
         for service in SERVICES:
             stack.callback(Service(["airflow", *service.split()], tmp_path / "services.log", env).stop)
+        wait_until(lambda: answers(f"{env['AIRFLOW__API__BASE_URL']}/api/v2/version"), "Airflow to be ready")
+        run(unpause)
         wait_until(lambda: len(list(tmp_path.glob("cian/111/*/*.json"))) >= 30, "a month of files", timeout=240)
         assert run(look).count(".json") >= 30
