@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -147,4 +148,8 @@ def _content(path):
     if path.suffix != ".xlsx" or not zipfile.is_zipfile(path):
         return path.read_bytes()
     with zipfile.ZipFile(path) as book:
-        return {name: book.read(name) for name in book.namelist() if name != "docProps/core.xml"}  # holds the time
+        parts = {name: book.read(name) for name in book.namelist()}
+    # These two hold the time of writing and of fetching.
+    del parts["docProps/core.xml"]
+    parts["xl/sharedStrings.xml"] = re.sub(rb"\d\d\.\d\d\.\d{4} \d\d:\d\d", b"", parts["xl/sharedStrings.xml"])
+    return parts

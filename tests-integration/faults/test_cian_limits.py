@@ -79,7 +79,8 @@ def work_for(stage, cabinets, days, records=None, lean=False):
     if stage.destination != "workbook":
         rows = result["rows"] if isinstance(result, dict) else sum(file["rows"] for file in result)
         assert rows == cabinets * days * (records or 40)
-    assert cian.count() == cabinets * (days + 3)
+    periods = 2 if stage.destination == "workbook" else 1  # A workbook compares with the previous one.
+    assert cian.count() == cabinets * (periods * days + 3)
     return {"calls": ending.calls, "MiB": memory, "CPU seconds": seconds}
 
 
