@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from loopback import Relay
 from model.shorthand import ago, day
-from schedulers.reading import changes, follow, problems, states
+from schedulers.reading import changes, follow, problems, states, watch
 from schedulers.servers import Dagster
 
 from dagrun_proxy.engine.subscriptions import parse_subscriptions
@@ -178,6 +178,20 @@ def test_watching_costs_one_request_when_idle_and_two_for_runs_already_seen(serv
         relay.requests.clear()
         assert changes(tapped, "orders", "cleanup") == first
         assert len(relay.requests) == 2
+
+
+def test_the_trigger_fires_for_a_new_run_of_its_own_region_only(origin, server):
+    eu = follow("sales", key_format="%Y-%m-%d|eu", timezone="Europe/Berlin")
+
+    def launch_both():
+        server.launch("sales", "2026-03-20|us")
+        server.launch("sales", "2026-03-21|eu")
+
+    assert watch("dagster", eu, seconds=240, meanwhile=launch_both) == "a changed at 2026-03-20T23:00:00+00:00"
+    assert watch("dagster", eu, seconds=4) == "nothing is new"
+    for event in changes(origin, *(follow("sales", each, key_format=f"%Y-%m-%d|{each}") for each in ("eu", "us"))):
+        if event.logical_date >= day(20):
+            server.delete(event.source_run_id)
 
 
 def test_mistakes_are_named(origin, server):

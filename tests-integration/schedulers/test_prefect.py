@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from loopback import Relay
 from model.shorthand import DAY, ago, day
-from schedulers.reading import changes, follow, problems, states
+from schedulers.reading import changes, follow, problems, states, watch
 from schedulers.servers import JOBS, Prefect
 
 from dagrun_proxy.engine.subscriptions import parse_subscriptions
@@ -166,6 +166,19 @@ def test_watching_costs_three_requests_when_idle(server, history, connect):
         assert changes(tapped, *subscriptions, since=since) == []
 
     assert [request.path for request in relay.requests] == [*["/api/flow_runs/paginate"] * 2, "/api/events/filter"]
+
+
+def test_the_trigger_fires_when_a_run_completes(origin, server):
+    deployment = server.deploy("watched/close")
+    eu = follow("watched/close", date_parameter="day", timezone="Europe/Berlin", parameters={"region": "eu"})
+    running = server.run(deployment, "RUNNING", day="2026-03-21", region="eu")
+
+    def complete_both():
+        server.run(deployment, day="2026-03-20", region="us")
+        server.mark(running, "COMPLETED")
+
+    assert watch("prefect", eu, seconds=120, meanwhile=complete_both) == "a changed at 2026-03-20T23:00:00+00:00"
+    assert watch("prefect", eu, seconds=4) == "nothing is new"
 
 
 def test_mistakes_are_named(origin, history):
