@@ -87,8 +87,8 @@ class Stage(Airflow):
         self.sql("UPDATE dag_run SET state = ?, queued_at = ? WHERE run_id = ?", state, stored(date), run_id)
         self.sql("UPDATE task_instance SET state = ? WHERE run_id = ?", task, run_id)
 
-    def note(self, relay, *aliases, problems=(), task="collect"):
-        collected = datetime.now(timezone.utc) - timedelta(minutes=2)
+    def note(self, relay, *aliases, problems=(), task="collect", age=timedelta(minutes=2)):
+        collected = datetime.now(timezone.utc) - age
         succeeded = collected - timedelta(hours=3) if problems else collected
         for alias in aliases:
             alias.mark = succeeded - timedelta(minutes=5)

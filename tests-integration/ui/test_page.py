@@ -1,4 +1,6 @@
+import json
 import re
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import httpx
@@ -77,6 +79,8 @@ def test_a_date_can_be_looked_up(stage):
     assert "Upstream does not seem to produce this date: it lies 6 hours after" in page
     assert f"{day(-2):%Y-%m-%d} 00:00 6 hours earlier" in page
     assert "is released" in stage.read(f"alias/orders?date={day(-2):%Y-%m-%d}T03:00%2B03:00")
+    for copied in ["00:00 UTC", "00:00:00  utc "]:
+        assert "is released" in stage.read(f"alias/orders?date={day(-2):%Y-%m-%d}, {copied}")
     assert [stage.get(f"alias/orders?date={date}").status_code for date in ("soon", "0001-01-01")] == [400, 400]
 
 
@@ -106,6 +110,54 @@ def test_a_collector_that_crashed_or_is_paused_is_a_problem(stage):
     stage.call("PATCH", "dags/sales_relay", {"is_paused": True})
     assert "The collector is paused" in stage.read("alias/orders")
     stage.call("PATCH", "dags/sales_relay", {"is_paused": False})
+
+
+@pytest.mark.parametrize(
+    ("minutes_due", "task_state", "is_stalled"),
+    [
+        (5, "queued", False),
+        (30, "queued", True),
+        (30, "upstream_failed", True),
+        (90, "success", False),
+        (90, "deferred", True),
+    ],
+)
+def test_a_collector_whose_runs_collect_nothing_is_a_problem(stage, orders, minutes_due, task_state, is_stalled):
+    orders(age=timedelta(hours=1))
+    due = datetime.now(UTC) - timedelta(minutes=minutes_due)
+    run_id = stage.trigger("sales_relay", run_after=due)
+    stage.sql("UPDATE task_instance SET state = ? WHERE run_id = ?", task_state, run_id)
+    page = stage.read("alias/orders")
+    stage.sql("DELETE FROM task_instance WHERE run_id = ?", run_id)
+    stage.sql("DELETE FROM dag_run WHERE run_id = ?", run_id)
+
+    assert ("is not collecting" in page) is is_stalled
+
+
+def test_a_sensor_on_several_dates_is_held_only_by_the_missing_one(stage):
+    run_id = stage.trigger("weekly_report", day(-1))
+    stage.sql("UPDATE task_instance SET state = 'up_for_reschedule', try_number = 1 WHERE run_id = ?", run_id)
+    dates = ",".join(day(number).isoformat() for number in (-2, -1, 0))
+    poke = {"timestamp": day(0).isoformat(), "event": f"Poking for tasks ['done'] in dag orders on {dates} ... "}
+    log = stage.home / f"logs/dag_id=weekly_report/run_id={run_id}/task_id=all_days/attempt=1.log"
+    log.parent.mkdir(parents=True)
+    log.write_text(json.dumps(poke) + "\n")
+
+    page = stage.read(f"sensor/weekly_report/all_days/{run_id}")
+
+    assert "Waiting for 1 of 3 dates" in page
+    assert "No upstream run is on record for this date yet" in page
+
+
+def test_a_real_dag_is_not_taken_for_the_alias_that_has_its_name(stage, orders):
+    stage.note("sales_relay", AliasNotes("daily_orders", "noted_job"))
+    sensor = f"sensor/weekly_report/local/{stage.trigger('weekly_report', day(-2))}"
+
+    assert "daily_orders , which is not a proxy DAG" in stage.read(sensor)
+    assert "daily_orders" in aliases_on(stage)
+    if stage._fab:
+        of_real_dag = stage.token_with("can read on DAG Runs", "can read on DAG:daily_orders")
+        assert aliases_on(stage, token=of_real_dag) == []
 
 
 def test_a_cleared_proxy_run_is_not_shown_as_released(stage):
@@ -185,3 +237,22 @@ def test_in_a_browser(stage, log_in, tmp_path):
     expect(opened.value).to_have_url(f"{SOURCE}/scheduled__{day(-1):%Y-%m-%d}")
     frame.get_by_role("link", name="Proxy run").click()
     expect(page).to_have_url(re.compile("/dags/refunds/runs/dagrun_proxy__"))
+
+
+@pytest.mark.full
+def test_the_tab_does_no_harm_on_a_task_that_is_no_sensor(stage, log_in, tmp_path):
+    run_id = stage.trigger("report", day(-3))
+    page = log_in(stage)
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto(f"{stage.url}/dags/report/runs/{quote(run_id)}/tasks/no_sensor/details")
+    expect(page.get_by_role("cell", name="EmptyOperator")).to_be_visible()
+    tab = page.get_by_role("link", name="Why waiting?")
+    if not stage.call("GET", "version")["version"].startswith("3.1."):
+        expect(tab).to_have_count(0)
+        return
+
+    tab.click()  # Airflow 3.1 shows a plugin's tab on every task
+    expect(page.frame_locator("iframe").get_by_role("status")).to_contain_text("This task is not one")
+    page.screenshot(path=tmp_path / "no_sensor.png")
+    assert errors == []

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dagrun_proxy.engine.target.ownership import proxy_run_id
-from dagrun_proxy.models import RunState
-from dagrun_proxy.status.aliases import Alias
+from dagrun_proxy.models import Problem, RunState
+from dagrun_proxy.status.aliases import Alias, gather_aliases
 from dagrun_proxy.status.missing import why_missing
 from dagrun_proxy.status.notes import AliasNotes, Notes, Waiting
 from dagrun_proxy.status.stored import Collector, StoredDag, StoredRun
@@ -55,6 +55,13 @@ def test_a_cell_says_only_what_is_stored(run, waiting, status, reason):
     assert reason in cell.reason
 
 
+def test_a_run_id_cannot_supply_the_link_to_its_source():
+    run_id = "x](https://other.example)."
+    linked = ours()._replace(note=f"`job` succeeded at the source: [{run_id}](https://source.example/1).")
+    unlinked = ours()._replace(note=f"`job` succeeded at the source: `{run_id}`.")
+    assert [alias_with(run).cell(DATE).url for run in (linked, unlinked)] == ["https://source.example/1", None]
+
+
 @pytest.mark.parametrize(
     ("days", "asked", "reason"),
     [
@@ -64,6 +71,9 @@ def test_a_cell_says_only_what_is_stored(run, waiting, status, reason):
         ([0, 31, 61], 92 * DAY, "yet"),
         ([0, 1, 2], 9 * DAY, "yet"),
         ([0], HOUR, "yet"),
+        ([3, 4, 5], 7 * DAY - HOUR, "yet"),  # New York's clocks went forward on the day before
+        ([24, 25, 26], 28 * DAY - HOUR, "yet"),  # and then Berlin's
+        ([24, 25, 26], 28 * DAY + HOUR, "lies 1 hour after"),
         ([0, 1, 3], 2 * DAY, "earlier and later ones"),
         ([0, 1, 2], -DAY, "before every partition"),
         ([], DAY, "No partition"),
@@ -82,11 +92,30 @@ def test_a_missing_date_is_judged_by_its_neighbours(days, asked, reason):
         (Ask("a", ("load",)), ours(), "does not have"),
         (Ask("a", group_id="group"), ours(), "has no groups"),
         (Ask("a", dates=(DATE,), allowed_states=("failed",)), ours(), "leave out `success`"),
-        (Ask("a", dates=(DATE,)), ours("failed", mirrored_failure=True), "waits for its run, which failed"),
+        (Ask("a", dates=(DATE,)), ours("failed", mirrored_failure=True), "waits for its failed run"),
     ],
 )
 def test_a_wait_has_one_main_reason(ask, run, reason):
     assert reason in explain_wait(ask, alias_with(run), ["done"]).verdict.text
+
+
+def collector_of(name, collected_at, *, problem=None, is_paused=False):
+    problems = [Problem("source", "a", problem)] if problem else []
+    notes = Notes(name, "collect", "source", collected_at, None, [AliasNotes("a", "job")], problems)
+    return Collector(notes, StoredDag(is_proxy=False, is_paused=is_paused))
+
+
+def test_an_alias_has_the_problems_of_all_its_working_collectors():
+    collectors = [
+        collector_of("broken", DATE, problem="refused"),
+        collector_of("sound", DATE + HOUR),
+        collector_of("retired", DATE + DAY, problem="outdated", is_paused=True),
+    ]
+
+    alias = gather_aliases({"a": StoredDag(is_proxy=True, is_paused=False)}, collectors)["a"]
+
+    assert alias.collector.notes.dag_id == "sound"
+    assert [notice.text for notice in alias.notices(COLLECTED)] == ["The last collection reported: refused"]
 
 
 def test_the_last_poke_tells_what_is_asked_for():

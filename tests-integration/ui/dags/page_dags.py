@@ -7,7 +7,7 @@ from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 from airflow.sdk import DAG
 
 from dagrun_proxy.dags import build_relay_dags
-from dagrun_proxy.dates import latest
+from dagrun_proxy.dates import every, latest
 
 RELAYS = {
     "sales_relay": {"orders": "daily_orders"},
@@ -40,3 +40,7 @@ with DAG("report", params={"upstream": "orders"}, is_paused_upon_creation=False)
     ExternalTaskSensor.partial(task_id="mapped", **rescheduled).expand(
         execution_delta=[timedelta(hours=6), timedelta(hours=-18)]
     )
+
+with DAG("weekly_report"):
+    ExternalTaskSensor(task_id="all_days", execution_date_fn=every("@daily", over=timedelta(weeks=-1)), **orders)
+    ExternalTaskSensor(task_id="local", external_dag_id="daily_orders")

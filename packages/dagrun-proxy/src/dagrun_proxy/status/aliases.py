@@ -89,15 +89,26 @@ class Alias:
 
 
 def gather_aliases(dags: Mapping[str, StoredDag], collectors: Iterable[Collector]) -> dict[str, Alias]:
-    """Return every proxy DAG and every noted alias. Where two collectors feed one, the latest to collect counts."""
+    """Return every proxy DAG and every noted alias.
+
+    Where several collectors feed one alias, it has the notes of the latest that is not paused, and the problems of
+    all that are not paused.
+    """
     proxies = {dag_id: dag for dag_id, dag in dags.items() if dag.is_proxy}
     aliases = {name: Alias(name, dag) for name, dag in proxies.items()}
-    for collector in sorted(collectors, key=lambda collector: collector.notes.collected_at):
+    for collector in sorted(collectors, key=lambda each: (not each.dag.is_paused, each.notes.collected_at)):
         problems = _problems_by_alias(collector)
         for noted in collector.notes.aliases:
             name = noted.alias
-            aliases[name] = Alias(name, proxies.get(name), collector, noted, problems.get(name, []))
+            all_problems = problems.get(name, []) + _standing_problems(aliases.get(name))
+            aliases[name] = Alias(name, proxies.get(name), collector, noted, all_problems)
     return aliases
+
+
+def _standing_problems(alias: Alias | None) -> list[str]:
+    if alias is None or alias.collector is None or alias.collector.dag.is_paused:
+        return []
+    return alias.problems
 
 
 def _problems_by_alias(collector: Collector) -> dict[str, list[str]]:

@@ -17,7 +17,8 @@ from dagrun_proxy.status.notes import Waiting
 from dagrun_proxy.status.reasons import Circumstances, explain
 from dagrun_proxy.status.stored import StoredRun
 
-_LINK_IN_NOTE = re.compile(r"\]\((https?://\S+)\)\.")
+# The collector's link ends its sentence. Any before it is part of a name that the source chose.
+_LINK_IN_NOTE = re.compile(r".*\]\((https?://\S+)\)\.(?!\S)")
 
 
 class _Conf(Conf):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import median_high
+from zoneinfo import ZoneInfo
 
 import pendulum
 
@@ -14,6 +15,8 @@ from dagrun_proxy.status.stored import Notice
 _DAY = timedelta(days=1)
 _WEEK = timedelta(weeks=1)
 _ENOUGH_FOR_A_PATTERN = 3
+# One zone for each of the commonest calendars of daylight saving.
+_CHANGING_ZONES = ("Europe/Berlin", "America/New_York", "Australia/Sydney", "Pacific/Auckland", "America/Santiago")
 _ASK_THE_SOURCE = "`dagrun-proxy status` asks the source."
 
 
@@ -57,4 +60,15 @@ def _offset_from_pattern(date: datetime, known: Sequence[datetime]) -> timedelta
     [(offset, count)] = offsets.most_common(1)
     if timedelta(0) in offsets or count <= len(known) / 2:
         return None
-    return offset
+    return None if _is_moved_by_daylight_saving(date, known, beat) else offset
+
+
+def _is_moved_by_daylight_saving(date: datetime, known: Sequence[datetime], beat: timedelta) -> bool:
+    """Tell whether `date` keeps its nearest partition's beat on some local clock, though not in UTC."""
+    nearest = min(known, key=lambda partition: abs(date - partition))
+    gaps = [_clock(date, zone) - _clock(nearest, zone) for zone in _CHANGING_ZONES]
+    return any(gap % beat == timedelta(0) for gap in gaps)
+
+
+def _clock(moment: datetime, zone: str) -> datetime:
+    return moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None)

@@ -44,12 +44,14 @@ class Collector:
 
     Attributes:
         failed_at: When the task last failed.
+        is_stalled: Whether a run has been due for longer than `LATE_AFTER`, with no collection in that time.
         is_visible: Whether the viewer may read its DAG, and so its name and what it reported.
     """
 
     notes: Notes
     dag: StoredDag
     failed_at: datetime | None = None
+    is_stalled: bool = False
     is_visible: bool = True
 
     def notices(self, now: datetime) -> list[Notice]:
@@ -59,6 +61,8 @@ class Collector:
         # A collection that reports problems fails too, just after it has left its notes.
         if self.failed_at and self.failed_at > self.notes.collected_at and not self.notes.problems:
             return [Notice("The collector failed before it could report. Its log has the cause.")]
+        if self.is_stalled:
+            return [Notice("The collector is not collecting, though a run was due. Look at its latest run.")]
         if self.dag.due_at and now - self.dag.due_at > LATE_AFTER:
             return [Notice("The collector's next run is overdue.", Attention.WARNING)]
         return []

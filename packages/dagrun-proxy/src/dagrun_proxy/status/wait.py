@@ -59,7 +59,7 @@ def explain_wait(ask: Ask, alias: Alias, proxy_tasks: Collection[str]) -> Wait:
         nearest += [each for each in alias.partitions if each < missing][-NEAREST:]
         nearest += [each for each in alias.partitions if each > missing][:NEAREST]
     if alias.dag is None:
-        return Wait(Notice("No proxy DAG here has this id, so nothing can release a sensor."), holding, missing, [])
+        return Wait(Notice("No proxy DAG here has this id, so no sensor here is released."), holding, missing, [])
     verdict = _mistake(ask, proxy_tasks)
     if verdict is None and ask.dates is not None:
         verdict = _of_dates(ask, alias, holding, missing)
@@ -107,5 +107,7 @@ def _of_cell(ask: Ask, cell: Cell) -> Notice:
     if cell.is_released and ask.task_ids:
         return Notice("The proxy run was made when its task had another id. Clear it to run the DAG's latest version.")
     if cell.is_released:
-        return Notice("The proxy's task was released by hand, but the sensor waits for its run, which failed.")
+        return Notice(
+            "The proxy's task was released by hand. That does not help a sensor that waits for its failed run."
+        )
     return Notice(f"{cell.reason[0].upper()}{cell.reason[1:]}.", cell.attention)

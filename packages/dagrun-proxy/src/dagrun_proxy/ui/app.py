@@ -73,11 +73,13 @@ def one_sensor(viewer: ViewerDep, dag_id: str, task_id: str, run_id: str, map_in
         raise HTTPException(404, "There is no such task instance.")
     may_read_log = viewer.may_read(DagAccessEntity.TASK_LOGS, dag_id)
     ask = find_ask(viewer.session, task, may_read_log=may_read_log)
-    if ask is None or ask.dag_id not in viewer.aliases:
-        similar = get_close_matches(ask.dag_id, viewer.aliases) if ask else []
+    # A collector that delivers to another cluster may have an alias with the name of a real DAG in this one.
+    aliases = {name: alias for name, alias in viewer.aliases.items() if alias.dag or name not in viewer.dags}
+    if ask is None or ask.dag_id not in aliases:
+        similar = get_close_matches(ask.dag_id, aliases) if ask else []
         return render("no_proxy.html", ask=ask, dags=viewer.dags, similar=similar)
 
-    alias = viewer.aliases[ask.dag_id]
+    alias = aliases[ask.dag_id]
     viewer.require(DagAccessEntity.RUN, alias.name if alias.dag else None)
     wait = _explain(viewer, ask, alias)
     return render("sensor.html", task=task, ask=ask, alias=alias, wait=wait, may_read_log=may_read_log)
@@ -107,7 +109,8 @@ def _number(text: str) -> int | None:
 
 def _date(text: str) -> datetime:
     try:
-        date = datetime.fromisoformat(text.strip())
+        # The page writes "UTC" after its dates, and Airflow's logs put a comma before the time.
+        date = datetime.fromisoformat(" ".join(text.upper().replace("UTC", "").replace(", ", " ").split()))
     except ValueError:
         raise HTTPException(400, f"{text!r} is not a date such as 2026-03-01 or 2026-03-01 06:00.") from None
     date = date.replace(tzinfo=date.tzinfo or UTC)

@@ -68,4 +68,5 @@ def _of_its_task(column: Any) -> Any:
 
 def _add(session: Session, aliases: Mapping[str, Alias], query: Any) -> None:
     for dag_id, date, *stored in session.execute(query).all():
-        aliases[dag_id].runs[utc(date)] = StoredRun(*stored)
+        # A run that `add_runs_at` has read is kept, since only that reading has its task's id.
+        aliases[dag_id].runs.setdefault(utc(date), StoredRun(*stored))

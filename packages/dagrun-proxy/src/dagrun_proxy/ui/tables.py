@@ -1,10 +1,10 @@
 """Read DAGs and collectors' notes from Airflow's database, in bulk."""
 
-from collections.abc import Collection, Container
-from datetime import datetime
+from collections.abc import Collection, Container, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
-from airflow.models import DagModel, DagTag, TaskInstance, Variable
+from airflow.models import DagModel, DagRun, DagTag, TaskInstance, Variable
 from airflow.models.serialized_dag import SerializedDagModel
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from dagrun_proxy.engine.target.proxies import TAG
 from dagrun_proxy.engine.variables import NOTES_PREFIX, CollectorTask
 from dagrun_proxy.status.notes import Notes, parse_notes
-from dagrun_proxy.status.stored import Collector, StoredDag
+from dagrun_proxy.status.stored import LATE_AFTER, Collector, StoredDag
 
 Tasks = dict[str, dict[str, Any]]
 """A DAG's tasks by id, each as the fields that Airflow serialized."""
@@ -41,6 +41,7 @@ def read_collectors(session: Session, dags: dict[str, StoredDag], readable: Cont
     dag_ids = {notes.dag_id for notes in stored.values()}
     tasks = read_tasks(session, dag_ids)
     failures = _last_failures(session, dag_ids)
+    stalled = _stalled(session, stored)
 
     live_keys: set[str] = set()
     for dag_id, task_id in {(notes.dag_id, notes.task_id) for notes in stored.values()}:
@@ -49,7 +50,7 @@ def read_collectors(session: Session, dags: dict[str, StoredDag], readable: Cont
             indexes = _latest_indexes(session, dag_id, task_id) if is_mapped else [-1]
             live_keys.update(CollectorTask(dag_id, task_id, index).notes_key for index in indexes)
     return [
-        Collector(notes, dags[notes.dag_id], failures.get(key), is_visible=notes.dag_id in readable)
+        Collector(notes, dags[notes.dag_id], failures.get(key), key in stalled, is_visible=notes.dag_id in readable)
         for key, notes in stored.items()
         if key in live_keys
     ]
@@ -70,6 +71,30 @@ def _last_failures(session: Session, dag_ids: Collection[str]) -> dict[str, date
     )
     rows = session.execute(query)
     return {CollectorTask(dag_id, task_id, index).notes_key: ended for dag_id, task_id, index, ended in rows}
+
+
+def _stalled(session: Session, stored: Mapping[str, Notes]) -> set[str]:
+    """Return the keys of the notes that a run should have renewed by now.
+
+    The time of the DAG's next run cannot tell. Airflow 3.1 clears it while a run is active, and it moves on as
+    usual when runs end without reaching the collector's task.
+    """
+    cutoff = datetime.now(UTC) - LATE_AFTER
+    silent = {key: notes for key, notes in stored.items() if notes.collected_at < cutoff}
+    is_long_due = DagRun.dag_id.in_({notes.dag_id for notes in silent.values()}) & (DagRun.run_after < cutoff)
+
+    latest_runs = select(DagRun.dag_id, func.max(DagRun.run_after)).where(is_long_due).group_by(DagRun.dag_id)
+    due_at = {row[0]: row[1] for row in session.execute(latest_runs)}
+    missed = {key for key, notes in silent.items() if due_at.get(notes.dag_id, notes.collected_at) > notes.collected_at}
+
+    # A watching collector can also get stuck after it has left notes in its present run.
+    under_way = (
+        select(TaskInstance.dag_id, TaskInstance.task_id, TaskInstance.map_index)
+        .join(TaskInstance.dag_run)
+        .where(is_long_due, TaskInstance.state.in_(["scheduled", "queued", "running", "deferred"]))
+    )
+    stuck = {CollectorTask(*task).notes_key for task in session.execute(under_way)}
+    return missed | (stuck & silent.keys())
 
 
 def _latest_indexes(session: Session, dag_id: str, task_id: str) -> list[int]:

@@ -23,12 +23,14 @@ class Viewer:
         dags = read_dags(session)
         self.dags = dags.keys() & readable
         self.collectors = read_collectors(session, dags, readable)
-        self.aliases: dict[str, Alias] = {}
-        for name, alias in gather_aliases(dags, self.collectors).items():
-            # An alias without a DAG has no permissions of its own. It is a line in its collector's settings.
-            is_only_noted = name not in dags and alias.collector is not None and alias.collector.is_visible
-            if name in readable or is_only_noted:
-                self.aliases[name] = alias
+        aliases = gather_aliases(dags, self.collectors)
+        self.aliases = {name: alias for name, alias in aliases.items() if self._may_see(alias)}
+
+    def _may_see(self, alias: Alias) -> bool:
+        if alias.dag:
+            return alias.name in self.dags
+        # Without a proxy DAG, an alias is only a line in its collector's settings, even if another DAG has its name.
+        return alias.collector is not None and alias.collector.is_visible
 
     def may_read(self, entity: DagAccessEntity, dag_id: str | None = None) -> bool:
         team = DagModel.get_team_name(dag_id, session=self.session) if dag_id else None
