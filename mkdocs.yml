@@ -22,10 +22,14 @@ nav:
   - Cian:
       - cian/getting-started.md
       - cian/connections.md
+      - cian/command.md
       - cian/files.md
       - cian/postgres.md
+      - cian/reports.md
+      - cian/clickhouse.md
       - cian/excel.md
       - cian/warehouses.md
+      - cian/history.md
       - cian/records.md
       - cian/errors.md
       - cian/reliability.md

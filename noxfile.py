@@ -44,6 +44,8 @@ MATRIX = [
     Case(PROXY, f"lowest-{PROXY}", "3.11"),
 ]
 
+OTHER_SCHEDULERS = {"dagster": ["dagster", "dagster-webserver"], "prefect": ["prefect"]}
+
 # Later releases of these break the older Airflows, which set no upper bound on them.
 OLD_AIRFLOW_BOUNDS = {
     "2.9": ["cryptography<47", "universal-pathlib<0.3"],
@@ -190,22 +192,32 @@ def demo_environment(session: nox.Session) -> None:
 
 @nox.session
 def pin(session: nox.Session) -> None:
-    """Rewrite tests-integration/constraints/ from the newest versions that fit."""
+    """Rewrite tests-integration/constraints/ from the newest versions that fit. `-- --keep` moves only what it must."""
 
-    def resolve(name: str, python: str, packages: list[str], bounds: list[str], *options: str) -> None:
-        command = ["uv", "pip", "compile", "--universal", "--no-header", "--no-annotate", "--all-extras"]
-        command += [f"--python-version={python}", "--constraints=-", *options]
-        command += [f"packages/{package}/pyproject.toml" for package in packages]
-        pins = subprocess.run(command, input="\n".join(bounds), stdout=subprocess.PIPE, text=True, check=True).stdout
-        constraints(name).write_text(pins)
+    def resolve(name: str, python: str, lines: list[str], *options: str) -> None:
+        command = ["uv", "pip", "compile", "--quiet", "--universal", "--no-header", "--no-annotate"]
+        command += [f"--python-version={python}", f"--output-file={constraints(name)}", *options]
+        if "--keep" not in session.posargs and "--upgrade" not in options:
+            command.append("--upgrade")
+        subprocess.run(command, input="\n".join(lines), stdout=subprocess.DEVNULL, text=True, check=True)
 
     for version, airflow in AIRFLOWS.items():
         groups = ["integration", "types", "lint", "docs", "release"] if version == NEWEST else ["test", "cluster"]
         bounds = [f"apache-airflow=={airflow.release}", *OLD_AIRFLOW_BOUNDS.get(version, [])]
-        resolve(f"airflow-{version}", airflow.python, airflow.packages, bounds, *(f"--group={g}" for g in groups))
+        options = [*projects(*airflow.packages), *(f"--group={group}" for group in groups)]
+        resolve(f"airflow-{version}", airflow.python, bounds, "--constraints=-", *options)
     for package, version, first in ((CIAN, "2.9", "2.9.1"), (PROXY, "3.1", "3.1.0")):
         bounds = [f"apache-airflow=={first}", *OLD_AIRFLOW_BOUNDS[version], *OLD_AIRFLOW_BOUNDS.get(first, [])]
-        resolve(f"lowest-{package}", AIRFLOWS[version].python, [package], bounds, "--resolution=lowest-direct")
+        options = ["--resolution=lowest-direct", "--upgrade", *projects(package)]
+        resolve(f"lowest-{package}", AIRFLOWS[version].python, bounds, "--constraints=-", *options)
+    for name, packages in OTHER_SCHEDULERS.items():
+        resolve(name, "3.11", packages, "-")
+
+
+def projects(*packages: str) -> list[str]:
+    """uv's arguments for these packages and their extras. `clickhouse` is left out, since it needs Airflow 2.11."""
+    extras = ["excel", "parquet", "postgres", "s3"] if CIAN in packages else ["postgres"]
+    return [*(f"packages/{package}/pyproject.toml" for package in packages), *(f"--extra={name}" for name in extras)]
 
 
 def integration_tests_of(package: str) -> list[Path]:

@@ -237,6 +237,7 @@ class Cluster:
             "api_auth__jwt_secret": secrets.token_hex(32),
             "core__simple_auth_manager_users": f"{self.username}:admin",
             "core__simple_auth_manager_passwords_file": self.home / "passwords.json",
+            "workers__execution_api_timeout": 60,  # a first request is slow on a small, busy machine
             "dag_processor__refresh_interval": 2,
             "dag_processor__bundle_refresh_check_interval": 1,
         }

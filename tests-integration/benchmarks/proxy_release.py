@@ -81,5 +81,6 @@ def proxy_release(scratch):
     stage = shared_stage()
     with watched_cluster(stage):
         ours, theirs = watched_delays(stage), sensor_delays(stage)
-    for name, of in [("median", median), ("worst", max)]:
-        yield Row(f"Proxy: upstream success to release, {name}", of(ours), of(theirs), "the remote sensor")
+    for name, of, allowed_seconds in [("median", median, 5), ("worst", max, 10)]:
+        work = f"Proxy: upstream success to release, {name}"
+        yield Row(work, of(ours), of(theirs), "the remote sensor", target=of(theirs) / allowed_seconds)

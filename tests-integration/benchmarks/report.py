@@ -3,6 +3,7 @@
 from matplotlib.figure import Figure
 
 HEADER = "| Work | Ours | Against | Ratio | Target | Detail |\n|---|--:|---|--:|---|---|"
+PEERS = ("earlier release", "dlt", "the remote sensor")
 
 
 def figure(value):
@@ -18,18 +19,15 @@ def table_line(row):
 
 
 def draw(rows, path):
-    """Draw every target that is set against an earlier release."""
-    rows = [row for row in rows if row.target and row.against == "earlier release"]
-    chart = Figure(figsize=(9, 1 + 0.35 * len(rows)), layout="constrained")
+    """Draw the headline comparisons with what a user would pick instead."""
+    rows = [row for row in rows if row.target and row.against in PEERS]
+    chart = Figure(figsize=(10, 1 + 0.35 * len(rows)), layout="constrained")
     axes = chart.subplots()
-    works = [row.work for row in rows]
-    axes.barh(works, [row.ratio for row in rows], color="#4051b5", height=0.6)
-    for row in rows:
-        axes.text(max(row.ratio, row.target), row.work, f"  {figure(row.ratio)}×", va="center")
-    axes.scatter([row.target for row in rows], works, marker="|", s=260, color="#ff9100", label="target")
-    axes.set_xlabel("times better than the earlier release")
+    labels = [f"{row.work}, against {row.against}" for row in rows]
+    bars = axes.barh(labels, [row.ratio for row in rows], color="#4051b5", height=0.6)
+    axes.bar_label(bars, [f"{figure(row.ratio)}×" for row in rows], padding=4)
+    axes.set_xlabel("times better")
     axes.invert_yaxis()
-    axes.margins(x=0.15)
+    axes.margins(x=0.1)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="best")
     chart.savefig(path, dpi=110)
