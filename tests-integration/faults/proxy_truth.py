@@ -115,9 +115,8 @@ def truth_after(before, setup, runs, news):
     """Apply the state table to the target `before`. `news` are the runs that the collector must find by its marks."""
     truth = Truth(dict(before))
     for follow in setup.follows:
-        if any(run.job == follow.job for run in runs):
-            _Alias(setup, follow, runs, before).settle(truth, news)
-        else:
+        _Alias(setup, follow, runs, before).settle(truth, news)
+        if not any(run.job == follow.job for run in runs):
             truth.causes.append((follow.alias, follow.job))
     return truth
 
