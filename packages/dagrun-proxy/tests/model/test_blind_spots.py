@@ -1,6 +1,7 @@
 """Histories in which a partition could be lost, or wrongly released, while every collection succeeds."""
 
 import gc
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -115,3 +116,12 @@ def test_steps_that_wait_for_a_fresh_reading_keep_no_exception_alive(world, monk
     world.on_write = outlast_the_reading
     monkeypatch.setattr(writer, "_outcome_of", count_exceptions)
     assert (tick(world, collector(resync_days=0)), len(released(world)), alive) == (None, 50, [0, 0])
+
+
+def test_a_source_run_id_stays_text_in_the_note(world):
+    run = world.source.create("orders", "[x](https://elsewhere.invalid)", day(1))
+    world.source.set_state(run, "success")
+    notes = []
+    world.on_write = lambda request: notes.append(json.loads(request.content)["note"])
+    tick(world, collector())
+    assert notes[0].startswith(r"orders succeeded at the source: [\[x\](https://elsewhere.invalid)](http://source.")

@@ -1,14 +1,14 @@
 """One collection: read the source, read the target, plan, and write."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from datetime import datetime
 from time import sleep
 from typing import NamedTuple
 
 from dagrun_proxy.engine.assignment import Assignment
-from dagrun_proxy.engine.plan.finishing import refuse_before_start, with_announcement
 from dagrun_proxy.engine.plan.steps import Plan, SourceRuns, Step
+from dagrun_proxy.engine.planning import check_proxies, make_plan
 from dagrun_proxy.engine.report import Report
 from dagrun_proxy.engine.sides import Sides
 from dagrun_proxy.engine.source import Reading
@@ -24,6 +24,12 @@ _MAX_FRUITLESS_READINGS = 3
 _TOO_SLOW = f"reading both sides keeps taking over {READING_LIFE.seconds} s, too long to write safely after it."
 
 
+class _Opening(NamedTuple):
+    reading: Reading
+    missing_jobs: list[Problem]
+    proxies: ProxyDags
+
+
 class _Delivery(NamedTuple):
     """What has come of a collection so far.
 
@@ -31,6 +37,7 @@ class _Delivery(NamedTuple):
         reading: The latest reading of the source.
         proxies: The proxy DAGs that have been looked up.
         steps: The steps that were carried out or needed no write.
+        problems: What could not be planned or written.
         conflicts: The failures of the latest plan that a new one may overcome.
     """
 
@@ -43,18 +50,18 @@ class _Delivery(NamedTuple):
 
 def preview(sides: Sides, assignment: Assignment, survey: Span | None = None) -> Report:
     """Plan a collection without changing anything."""
-    start = _begin(sides, assignment)
-    wanted = start.reading.runs_of(assignment.windows.keys() - start.proxies.refused)
-    plan, proxies = _plan(sides, assignment, wanted, start.proxies, survey)
-    problems = start.problems + plan.problems
-    return _report(sides, assignment, start, _Delivery(start.reading, proxies, plan.steps, problems, []))
+    opening = _open(sides, assignment)
+    wanted = opening.reading.runs_of(assignment.windows.keys() - opening.proxies.refused)
+    plan, proxies = make_plan(sides, assignment, wanted, opening.proxies, survey)
+    return _report(sides, assignment, opening, _Delivery(opening.reading, proxies, plan.steps, plan.problems, []))
 
 
 def collect(sides: Sides, assignment: Assignment, progress: Progress | None = None) -> Report:
     """Deliver all that can be delivered of each alias's window."""
-    start = _begin(sides, assignment)
-    aliases = assignment.windows.keys() - start.proxies.refused
-    delivery = _deliver(sides, assignment, start, aliases, progress)
+    opening = _open(sides, assignment)
+    aliases = assignment.windows.keys() - opening.proxies.refused
+    nothing_yet = _Delivery(opening.reading, opening.proxies, steps=[], problems=[], conflicts=[])
+    delivery = _deliver(sides, assignment, nothing_yet, aliases, progress)
 
     # A conflict means that another writer came first, or that a run cannot be deleted while it runs.
     for wait in _CONFLICT_WAITS:
@@ -62,16 +69,15 @@ def collect(sides: Sides, assignment: Assignment, progress: Progress | None = No
             break
         sleep(wait)
         delivery = _deliver(sides, assignment, delivery, {conflict.alias for conflict in delivery.conflicts})
-    return _report(sides, assignment, start, delivery)
+    return _report(sides, assignment, opening, delivery)
 
 
-def _begin(sides: Sides, assignment: Assignment) -> _Delivery:
-    """Read the source, and check the jobs and proxies that are due for it. Its `problems` are the missing jobs."""
+def _open(sides: Sides, assignment: Assignment) -> _Opening:
+    """Read the source, and check the jobs and proxies that are due for it."""
     reading = sides.source.read(assignment.windows)
     unread = reading.unread_aliases
     missing_jobs = sides.source.check([alias for alias in assignment.unchecked if alias not in unread])
-    proxies = sides.proxies(assignment.unchecked, assignment.distrusted)
-    return _Delivery(reading, proxies, [], missing_jobs, [])
+    return _Opening(reading, missing_jobs, check_proxies(sides, assignment.unchecked, assignment.distrusted))
 
 
 def _deliver(
@@ -85,7 +91,7 @@ def _deliver(
     wanted = reading.runs_of(aliases)
     fruitless_readings = 0
     while fruitless_readings < _MAX_FRUITLESS_READINGS:
-        plan, proxies = _plan(sides, assignment, wanted, proxies)
+        plan, proxies = make_plan(sides, assignment, wanted, proxies)
         outcome = _write(sides, plan, reading, proxies, progress)
         steps += [step for step in plan.steps if not step.action.writes] + outcome.done
         problems += plan.problems + outcome.problems
@@ -100,44 +106,21 @@ def _deliver(
     return _Delivery(reading, proxies, steps, problems, conflicts)
 
 
-def _plan(
-    sides: Sides,
-    assignment: Assignment,
-    wanted: Mapping[str, SourceRuns],
-    proxies: ProxyDags,
-    survey: Span | None = None,
-) -> tuple[Plan, ProxyDags]:
-    """Plan, and look up the proxy DAGs that the plan would write to. Return the plan, and all the DAGs known now."""
-    plan = sides.plan(wanted, assignment, survey)
-    to_write = {step.alias for step in plan.steps if step.action.writes}
-    proxies |= sides.proxies(sorted(to_write - proxies.usable.keys()), assignment.distrusted)
-
-    refused = proxies.refused
-    steps = []
-    for step in plan.steps:
-        if step.alias not in refused:
-            announce_from = assignment.announce_from.get(step.alias)
-            steps.append(with_announcement(step, assignment.windows[step.alias], announce_from))
-    steps, too_early = refuse_before_start(steps, proxies.start_dates)
-    problems = plan.problems if assignment.skips_before_start else plan.problems + too_early
-    return Plan(steps, problems), proxies
-
-
 def _write(sides: Sides, plan: Plan, reading: Reading, proxies: ProxyDags, progress: Progress | None) -> Outcome:
     editor = RunEditor(sides.settings, sides.hook, deadline=reading.began + READING_LIFE)
     marker = Marker(sides.hook, plan.steps, set(proxies.paused))
     return Writer(editor, marker, progress).apply(plan.steps)
 
 
-def _report(sides: Sides, assignment: Assignment, start: _Delivery, end: _Delivery) -> Report:
-    problems = end.reading.problems + end.proxies.problems + end.problems + end.conflicts
+def _report(sides: Sides, assignment: Assignment, opening: _Opening, end: _Delivery) -> Report:
+    problems = end.reading.problems + opening.missing_jobs + end.proxies.problems + end.problems + end.conflicts
     return Report(
         subscriptions=sides.settings.by_alias,
         aliases=assignment.windows.keys(),
-        reading=start.reading,
+        reading=opening.reading,
         proxies=end.proxies,
         checked=set(assignment.unchecked),
-        missing_jobs={problem.alias for problem in start.problems},
+        missing_jobs={problem.alias for problem in opening.missing_jobs},
         steps=_one_per_partition(end.steps),
         problems=list(dict.fromkeys(problems)),
     )

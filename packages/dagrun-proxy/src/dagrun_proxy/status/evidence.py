@@ -105,6 +105,7 @@ class Evidence:
             observed_at=told.succeeded_at or self.noted_at or self.partition,
             state=told.state,
             url=told.url,
+            doubt=told.doubt,
         )
 
 

@@ -25,6 +25,7 @@ class Waiting(msgspec.Struct, omit_defaults=True):
     run_id: str
     url: str | None = None
     succeeded_at: datetime | None = None
+    doubt: str | None = None
 
 
 class AliasNotes(msgspec.Struct, omit_defaults=True):
@@ -120,4 +121,4 @@ class Notebook:
 
 def _waiting(partition: datetime, run: ExternalRunEvent) -> Waiting:
     succeeded_at = run.observed_at if run.state == RunState.SUCCESS else None
-    return Waiting(partition, RunState(run.state), run.source_run_id, run.url, succeeded_at)
+    return Waiting(partition, RunState(run.state), run.source_run_id, run.url, succeeded_at, run.doubt)

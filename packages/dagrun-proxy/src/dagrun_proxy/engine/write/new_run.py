@@ -1,5 +1,6 @@
 """What a new proxy run looks like: its id, dates, note and conf."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,6 +10,7 @@ from dagrun_proxy.engine.target.ownership import NEVER, proxy_run_id
 from dagrun_proxy.models import ExternalRunEvent, Span, utc
 
 _MAX_NOTE_CHARS = 1000
+_MARKUP = re.compile(r"[\\`*\[\]<>]")
 
 
 def new_run_body(step: Step, run: ExternalRunEvent, settings: Settings, hold_until: datetime | None) -> dict[str, Any]:
@@ -53,13 +55,20 @@ def _conf(step: Step, run: ExternalRunEvent, settings: Settings) -> dict[str, An
 
 
 def _note(step: Step, run: ExternalRunEvent) -> str:
-    job = f"`{run.origin_job_id}`"
-    link = f"[{run.source_run_id}]({run.url})" if run.url else f"`{run.source_run_id}`"
+    job = _as_text(run.origin_job_id)
+    link = _as_text(run.source_run_id)
+    if run.url:
+        link = f"[{link}]({run.url})"
     if step.action is Action.SYNTHESISE:
         return f"Synthetic: {job} has no run for this date. Its next success is {link}."
     if step.action is Action.MIRROR:
         return f"{job} failed at the source: {link}."
     return f"{job} succeeded at the source: {link}."
+
+
+def _as_text(name: str) -> str:
+    """Airflow draws a note as Markdown."""
+    return _MARKUP.sub(r"\\\g<0>", name)
 
 
 def _interval(step: Step, run: ExternalRunEvent) -> Span | None:
