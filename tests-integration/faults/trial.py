@@ -141,6 +141,6 @@ class Summary:
             f"{self.product}: {self.trials} trials in {time.monotonic() - self._began:.0f} s",
             f"faults: {listed(self.faults)}",
             f"task attempts: {listed(self.endings)}",
-            f"differences from a fault-free run: {len(self.differences)}",
+            f"differences from the right result: {len(self.differences)}",
         ]
         return "\n  ".join(["", *lines, *self.differences[:20]])

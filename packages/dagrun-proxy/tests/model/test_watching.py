@@ -212,3 +212,13 @@ def test_a_problem_of_the_resync_survives_a_trigger_error(world):
     watch = Watch(world)
     with pytest.raises(FinalCollectionError, match="the failed run 'by_hand' holds that date"):
         watch.resume("__fail__")
+
+
+def test_an_edit_during_a_watch_is_resynced_by_the_next_round(world):
+    world.now -= 100 * TICK
+    finish(world, day(1), "success")
+    world.now += 100 * TICK
+    watch = Watch(world)
+    watch.operator.settings = collector(follow(partition_by="data_interval_end")).settings
+    watch.resume()
+    assert released(world) == [2]

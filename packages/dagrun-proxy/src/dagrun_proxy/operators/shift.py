@@ -57,10 +57,12 @@ class Shift:
         return report
 
     def _resync(self, coverage: Coverage, latest: Report, watch_every: timedelta | None) -> None:
-        if is_this_hour(self._tally.resync_began, coverage.began):
-            return
-        self._tally.begin_resync(coverage.began)
-        for part in self._tracker.resync(coverage, leave_out=self._tally.unread | latest.proxies.refused):
+        if not is_this_hour(self._tally.resync_began, coverage.began):
+            self._tally.begin_resync(coverage.began)
+        # A failed resync stays due. Repeating it in every round of a watch would slow the other aliases.
+        failed_before = {problem.alias for problem in self._tally.resync_problems}
+        leave_out = failed_before | self._tally.unread | latest.proxies.refused
+        for part in self._tracker.resync(coverage, leave_out=leave_out):
             self._tally.add_resync_slice(part)
             self._notebook.record(part)
             now = datetime.now(UTC)
