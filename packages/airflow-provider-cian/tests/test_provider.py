@@ -1,10 +1,13 @@
 import json
 import subprocess
 import sys
+from importlib import import_module, resources
 
+import jsonschema
 import pytest
 from airflow.exceptions import AirflowException
 
+from airflow_provider_cian import get_provider_info
 from airflow_provider_cian.transfers.cian_to_excel import CianToExcelOperator
 from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
 
@@ -54,3 +57,13 @@ def test_a_missing_extra_is_named(cian, run_day, context, monkeypatch, extra, mo
     with pytest.raises(AirflowException, match=rf"airflow-provider-cian\[{extra}\]"):
         run[extra]()
     assert cian.count() == 0
+
+
+def test_the_provider_info_fits_airflows_schema_and_names_real_modules():
+    info = get_provider_info()
+    jsonschema.validate(info, json.loads((resources.files("airflow") / "provider_info.schema.json").read_text()))
+    modules = [module for entry in info["operators"] + info["hooks"] for module in entry["python-modules"]]
+    modules += [transfer["python-module"] for transfer in info["transfers"]]
+    offered = {name for module in modules for name in dir(import_module(module))}
+    transfers = {f"CianTo{target}Operator" for target in ("ClickHouse", "Excel", "Postgres")}
+    assert {"CianHook", "CianBuilderReportsOperator", *transfers} <= offered

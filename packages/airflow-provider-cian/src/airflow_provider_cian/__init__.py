@@ -4,6 +4,8 @@ from typing import Any
 
 __version__ = "0.7.0"
 
+_NAME = "Cian"
+
 DEFAULT_HOST = "https://public-api.cian.ru"
 
 CONNECTION_FORM: dict[str, Any] = {
@@ -22,9 +24,17 @@ def get_provider_info() -> dict[str, Any]:
     """Describe this provider. Airflow calls it while loading, so this module never imports Airflow."""
     return {
         "package-name": "airflow-provider-cian",
-        "name": "Cian",
+        "name": _NAME,
         "description": __doc__,
         "versions": [__version__],
+        "integrations": [{"integration-name": _NAME, "tags": ["service"]}],
+        "operators": [{"integration-name": _NAME, "python-modules": [f"{__name__}.operators.builder_reports"]}],
+        "hooks": [{"integration-name": _NAME, "python-modules": [f"{__name__}.hooks.cian"]}],
+        "transfers": [
+            _transfer_to("ClickHouse", "cian_to_clickhouse"),
+            _transfer_to("Microsoft Excel", "cian_to_excel"),
+            _transfer_to("PostgreSQL", "cian_to_postgres"),
+        ],
         "connection-types": [
             {
                 "connection-type": "cian",
@@ -33,4 +43,12 @@ def get_provider_info() -> dict[str, Any]:
                 "ui-field-behaviour": {key.replace("_", "-"): part for key, part in CONNECTION_FORM.items()},
             }
         ],
+    }
+
+
+def _transfer_to(target: str, module: str) -> dict[str, str]:
+    return {
+        "source-integration-name": _NAME,
+        "target-integration-name": target,
+        "python-module": f"{__name__}.transfers.{module}",
     }
