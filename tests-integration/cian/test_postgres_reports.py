@@ -58,6 +58,15 @@ def test_rebilled_lists_prices_and_nothing_else(cian, database, load):
     ]
 
 
+def test_records_with_one_id_that_move_are_rebilled_one_by_one(cian, database, load):
+    cian.set_reports("111", DAY, [CALL | {"billingPrice": price} for price in (100, 200)])
+    load(0)
+    cian.set_reports("111", DAY, [CALL | {"billingPrice": 110 * n, "newbuildingId": 5001 + n} for n in (1, 2)])
+    load(1)
+    rows = database.query("SELECT newbuilding_id, old_price, new_price FROM calls_rebilled ORDER BY 1")
+    assert rows == [(5002, 100, 110), (5003, 200, 220)]
+
+
 @pytest.mark.parametrize(("phones", "found"), [("keep", True), ("hash", True), ("mask", False), ("drop", False)])
 def test_repeats(cian, connect, database, load, phones, found):
     def call(record_id, moment, phone=PHONE, **fields):
