@@ -61,6 +61,15 @@ def test_hashes_made_with_another_key_are_reported(callers, cian, command, conne
     connect("cian_default", cian.connection())
     status, said = command("erase-phone", PHONE)
     assert (status, "may remain in 1 day" in said) == (1, True)
+    status, said = command("erase-phone", PHONE, "--conn-id", "misspelt")
+    assert (status, "no connection 'misspelt'" in said) == (1, True)
+
+
+def test_a_foreign_number_is_erased(cian, command, database, load):
+    cian.set_reports("111", DAY, [CALL | {"searcherPhone": "+375000000001"}])
+    load(0)
+    assert command("erase-phone", "+375 (00) 000-00-01")[0] == 0
+    assert ids_with_phones(database) == set()
 
 
 def test_a_load_in_flight_cannot_bring_the_number_back(callers, command, database, load, monkeypatch):
@@ -98,6 +107,10 @@ def test_a_renamed_cabinet_keeps_its_history(cian, command, connect, database, l
         (["rename-cabinet", "999", "new"], "calls", "The cabinets are: 111, 222"),
         (["rename-cabinet", "111", " "], "calls", "is empty"),
         (["erase-phone", "45-67"], "calls", "one whole phone number"),
+        (["erase-phone", "+8 (900) 123-45-67"], "calls", "ten digits after +7 or 8"),
+        (["erase-phone", "+7 900 123-45-6"], "calls", "ten digits after +7 or 8"),
+        (["erase-phone", "8 900 123-45-678"], "calls", "ten digits after +7 or 8"),
+        (["erase-phone", "007 900 123-45-67"], "calls", "ten digits after +7 or 8"),
         (["erase-phone", PHONE], "cals", "No load has written to"),
     ],
 )

@@ -17,6 +17,9 @@ from ..destinations.postgres import cabinets, erasure
 from ..destinations.postgres.database import Database
 from .connections import cian_connection, named_connection
 
+# A number in one spelling. Russian ones have 11 digits, and no country's code begins with 0 or 89.
+_WHOLE_NUMBER = re.compile(r"7[0-9]{10}|(?!0|7|89)[0-9]{10,15}")
+
 
 def rename_cabinet(args: argparse.Namespace, output: TextIO) -> int:
     # A load stores a label sanitised, but the id of a connection without one as it is.
@@ -32,8 +35,10 @@ def rename_cabinet(args: argparse.Namespace, output: TextIO) -> int:
 
 def erase_phone(args: argparse.Namespace, output: TextIO) -> int:
     number = " ".join(args.number)
-    if not re.fullmatch(r"[0-9]{10,15}", one_spelling(number)):
-        raise AirflowFailException("Give one whole phone number, such as +7 900 000-00-00.")
+    if not _WHOLE_NUMBER.fullmatch(one_spelling(number)):
+        raise AirflowFailException(
+            "Give one whole phone number, such as +7 900 000-00-00. A Russian one has ten digits after +7 or 8."
+        )
     with _opened(args) as database, database.turn() as db:
         policy = _policy_with_key(args.conn_id) if erasure.has_hashed_phones(db) else PhonePolicy()
         done = erasure.erase_phone(db, number, policy)
@@ -48,6 +53,8 @@ def erase_phone(args: argparse.Namespace, output: TextIO) -> int:
 
 def _policy_with_key(conn_id: str | None) -> PhonePolicy:
     """Without a key the number is still erased wherever it is stored in full."""
+    if conn_id is not None:
+        cian_connection(conn_id)  # A misspelt name must not pass for a connection without a key.
     try:
         return hashing_policy(cian_connection(conn_id))
     except AirflowFailException:
