@@ -82,7 +82,9 @@ class Stage:
             pace.INTERVAL_SECONDS, hook_module.sleep = 0, lambda seconds: None
             operator = self._operator(task_id="collect", account_ids="all", date_from=day(0), date_to=day(days - 1))
             self._leave_free(free_bytes)
-            result = operator.execute({"run_id": "run", "dag_run": SimpleNamespace(start_date=start)})
+            # Never the last try, on which a workbook would give up its comparison.
+            ti = SimpleNamespace(map_index=-1, try_number=1, max_tries=1, xcom_push=lambda key, value: None)
+            result = operator.execute({"run_id": "run", "dag_run": SimpleNamespace(start_date=start), "ti": ti})
             return json.loads(json.dumps(result).replace(str(self._out), ""))
 
         return execute
@@ -91,7 +93,7 @@ class Stage:
         if self.destination == "postgres":
             return CianToPostgresOperator(table=self._table, allow_mass_change=True, **options)
         if self.destination == "workbook":
-            return CianToExcelOperator(path=self._out / "report.xlsx", **options)
+            return CianToExcelOperator(path=self._out / "report.xlsx", retries=1, **options)
         return CianBuilderReportsRangeOperator(base_dir=self._out, output_format=self.destination, **options)
 
     @contextmanager

@@ -70,6 +70,15 @@ def test_a_workbook_masks_phones_unless_asked(cian, tmp_path, options, is_shown)
     assert any(str(cell).endswith(phone[-4:]) for cell in cells)
 
 
+def test_a_workbook_is_written_without_a_previous_period_that_fails(cian, tmp_path, capsys):
+    path = tmp_path / "calls.xlsx"
+    cian.fail(Answer.error(400, "Too old"), cabinet="222", key="2026-02-28")
+    assert main(["export", *RANGE, "--output", str(path), "--language", "en"]) == 0
+    said = capsys.readouterr().err
+    assert ("no comparison" in said, "Too old" in said) == (True, True)
+    assert openpyxl.load_workbook(path).sheetnames == ["Summary", "By building", "By day", "Records"]
+
+
 def test_a_failed_day_leaves_the_old_file(cian, tmp_path, capsys):
     path = tmp_path / "calls.csv"
     path.write_text("old")

@@ -12,7 +12,7 @@ from airflow_provider_cian.collection.worker import DAYS_IN_FLIGHT
 from airflow_provider_cian.destinations.workbook import spool
 from airflow_provider_cian.destinations.workbook.previous import period_before
 from airflow_provider_cian.transfers.cian_to_excel import CianToExcelOperator
-from quickstart.cian_sandbox import REPORTS
+from quickstart.cian_sandbox import REPORTS, Answer
 
 DAYS = ["2026-03-01", "2026-03-02", "2026-03-03"]
 
@@ -89,6 +89,16 @@ def test_text_that_xml_cannot_hold_gets_excels_spelling(serve, workbook, tmp_pat
         assert b">a_x0000__x000D__x005F_x0041__xFFFF_<" in parts.read("xl/worksheets/sheet4.xml")
 
 
+def test_a_cell_is_never_overfull_or_rounded(cian, serve, workbook):
+    building = 2**63 - 1
+    cian.names[building] = "🏠" * 20_000
+    serve({"id": 10**30, "newbuildingId": building, "callDuration": 61})
+    book = workbook()
+    [row] = records(book)
+    assert (row["ID"].value, row["Building ID"].value, row["Duration, s"].value) == (str(10**30), str(building), 61)
+    assert row["Building"].value == book["Summary"]["B21"].value == "🏠" * 16_383
+
+
 def test_every_record_has_its_row_across_batches(serve, workbook):
     serve(*({"id": number, "billingPrice": number} for number in range(1, 1202)))
     sheet = workbook()["Records"]
@@ -153,6 +163,27 @@ def test_a_failed_day_gives_no_workbook_and_the_retry_a_whole_one(cian, workbook
         workbook(date_to=DAYS[-1])
     assert list(tmp_path.iterdir()) == []
     assert len(records(workbook(date_to=DAYS[-1]))) == 18
+
+
+@pytest.mark.parametrize("fault", ["500", Answer.error(400, "Too old"), Answer.error(403, "Forbidden")])
+def test_a_failed_day_of_the_previous_period_costs_only_the_comparison(cian, workbook, caplog, fault):
+    cian.fail(fault, times=99, key="2026-02-27")
+    book = workbook(date_to=DAYS[-1], compare=True)
+    assert book.sheetnames == ["Summary", "By building", "By day", "Records"]
+    assert list(book["Summary"].values)[2:] == list(workbook(date_to=DAYS[-1])["Summary"].values)[2:]
+    assert any("no comparison" in message and "2026-02-27" in message for message in caplog.messages)
+
+
+@pytest.mark.parametrize(
+    ("fault", "try_number", "is_retried"), [("500", 2, True), ("500", 3, False), (Answer.error(403, "No"), 1, False)]
+)
+def test_the_comparison_is_given_up_only_when_no_retry_can_help(cian, context, workbook, fault, try_number, is_retried):
+    vars(context["ti"]).update(try_number=try_number, max_tries=2)
+    cian.fail(fault, times=4, key="2026-02-28")
+    if is_retried:
+        with pytest.raises(AirflowException, match="status 500"):
+            workbook(compare=True, retries=2)
+    assert ("Comparison" in workbook(compare=True, retries=2)) is is_retried
 
 
 def test_refusals(workbook, monkeypatch, tmp_path):

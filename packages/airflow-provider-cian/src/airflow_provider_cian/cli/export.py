@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import IO, TextIO
 
@@ -18,9 +19,8 @@ from ..collection.destination import Destination, Receipt
 from ..collection.phones import PhonePolicy
 from ..collection.run_info import RunInfo
 from ..destinations.files.folder import open_folder
-from ..destinations.workbook.previous import TotalsOnly, period_before
+from ..destinations.workbook.previous import fetch_previous
 from ..destinations.workbook.spool import Spool
-from ..destinations.workbook.totals import Tally
 from .arguments import FORMATS_BY_SUFFIX, WORKBOOK_SUFFIX
 from .connections import cian_connection
 from .flat_file import FlatFile
@@ -68,9 +68,7 @@ class _Export:
         records = Spool(spool)
         records.phones = PhonePolicy(self._args.phones or "mask")
         receipts = self._collect("Fetching days", self._period, records)
-        before = period_before(self._period)
-        previous = Tally(before.days)
-        self._collect("Fetching the period before", before, TotalsOnly(previous))
+        previous = fetch_previous(self._period, partial(self._collect, "Fetching the period before"), warn=print)
         write_workbook(
             out,
             records.read_by_day(receipts),

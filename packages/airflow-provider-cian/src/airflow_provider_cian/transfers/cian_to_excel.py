@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime, timezone
+from functools import partial
 from typing import Any
 
 from .._compat import AirflowFailException, require_extra
@@ -14,10 +15,9 @@ from ..collection.days import DayRange
 from ..collection.run_info import RunInfo
 from ..destinations.files.folder import Folder, open_folder
 from ..destinations.postgres.database import Database
-from ..destinations.workbook.previous import TotalsOnly, period_before
+from ..destinations.workbook.previous import fetch_previous, period_before
 from ..destinations.workbook.spool import Spool
 from ..destinations.workbook.stored import StoredPeriod, choose_stored_cabinets
-from ..destinations.workbook.totals import Tally
 from ..operators.base import CianRangeOperator
 from ..operators.context import read_context
 
@@ -32,7 +32,8 @@ class CianToExcelOperator(CianRangeOperator):
         path: Where to write the ``.xlsx`` file, locally or in object storage. Templated.
         language: ``ru`` or ``en``, for the headings.
         show_phones: Write phone numbers in full. By default only their last four digits show.
-        compare: Whether to compare with the previous period, whose days are then fetched too.
+        compare: Whether to compare with the previous period, whose days are then fetched too. If one fails and no
+            retry can help, the workbook has no comparison, and the log says why.
         table: A table of ``CianToPostgresOperator``, to read instead of asking Cian. It adds a sheet of re-billing,
             and without ``account_ids`` takes every cabinet in the table. Templated.
         postgres_conn_id: The connection of that table. Templated.
@@ -79,22 +80,26 @@ class CianToExcelOperator(CianRangeOperator):
                 write_workbook(out, *contents, **more, language=self.language, show_phones=self.show_phones)
 
         if self.table is None:
-            self._from_cian(period, run, write)
+            self._from_cian(period, run, write, self._has_retries_left(context))
         else:
             self._from_table(period, self.table, write)
         self.log.info("Wrote %s", folder.url(name))
         return folder.url(name)
 
-    def _from_cian(self, period: DayRange, run: RunInfo, write: Callable[..., None]) -> None:
+    def _has_retries_left(self, context: Mapping[str, Any]) -> bool:
+        if not self.retries or "ti" not in context:
+            return False
+        return bool(context["ti"].try_number <= context["ti"].max_tries)
+
+    def _from_cian(self, period: DayRange, run: RunInfo, write: Callable[..., None], will_be_retried: bool) -> None:
         fetched_at = [datetime.now(timezone.utc)]
         with tempfile.TemporaryFile() as file:
             spool = Spool(file)
             receipts = self._collect(period, spool, run)
             previous = None
             if self.compare:
-                before = period_before(period)
-                previous = Tally(before.days)
-                self._collect(before, TotalsOnly(previous), run)
+                collect = partial(self._collect, run=run)
+                previous = fetch_previous(period, collect, will_be_retried=will_be_retried)
             cabinets = list(dict.fromkeys(receipt.cabinet.name for receipt in receipts))
             write(spool.read_by_day(receipts), cabinets, period.days, fetched_at=fetched_at, previous=previous)
 
@@ -102,7 +107,7 @@ class CianToExcelOperator(CianRangeOperator):
         with closing(Database(self.postgres_conn_id, table)) as database:
             database.check_was_loaded()
             with database.turn() as db:
-                cabinets = choose_stored_cabinets(db, self.account_ids, period.days)
+                cabinets = choose_stored_cabinets(db, self.account_ids)
                 stored = StoredPeriod(db, database.tables, cabinets, period.days)
                 stored.check_can_be_shown()
                 previous = None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ... import schema
 from .languages import Language
 from .lines import Line
+from .records_sheet import cut_to_fit
 
 BLUE = "#1F5FBF"
 
@@ -88,15 +89,20 @@ class Painter:
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: object, style: Any) -> None:
-    """``sheet.write`` would turn some text into formulas and links."""
     if value is None:
         sheet.write_blank(row, column, None, style)
     elif isinstance(value, date):
         sheet.write_datetime(row, column, value, style)
-    elif not isinstance(value, str):
-        sheet.write_number(row, column, value, style)
-    elif value.startswith("<r>") and value.endswith("</r>"):
-        # XlsxWriter takes text of this shape for its own markup, unless it comes in pieces.
-        sheet.write_rich_string(row, column, value[0], value[1], value[2:], style)
+    elif isinstance(value, str):
+        _write_text(sheet, row, column, cut_to_fit(value), style)
     else:
-        sheet.write_string(row, column, value, style)
+        sheet.write_number(row, column, value, style)
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
+    """``sheet.write`` would turn some text into formulas and links."""
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # XlsxWriter takes text of this shape for its own markup, unless it comes in pieces.
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:], style)
+    else:
+        sheet.write_string(row, column, text, style)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import threading
+from collections.abc import Callable
 
+from ..._compat import AirflowException, AirflowFailException
 from ...collection.days import ONE_DAY, DayRange
 from ...collection.destination import DayReport, Destination
 from .totals import Tally
+
+log = logging.getLogger(__name__)
 
 
 def period_before(period: DayRange) -> DayRange:
@@ -20,6 +25,26 @@ def period_before(period: DayRange) -> DayRange:
     for _ in months:
         first = (first - ONE_DAY).replace(day=1)
     return DayRange(first, last)
+
+
+def fetch_previous(
+    period: DayRange,
+    collect: Callable[[DayRange, Destination], object],
+    *,
+    will_be_retried: bool = False,
+    warn: Callable[[str], object] = log.warning,
+) -> Tally | None:
+    """The totals to compare with. The workbook is right without them, so it raises only if a retry may bring them."""
+    before = period_before(period)
+    tally = Tally(before.days)
+    try:
+        collect(before, TotalsOnly(tally))
+    except AirflowException as error:
+        if will_be_retried and not isinstance(error, AirflowFailException):
+            raise
+        warn(f"The workbook has no comparison with the previous period: {error}")
+        return None
+    return tally
 
 
 class TotalsOnly(Destination):

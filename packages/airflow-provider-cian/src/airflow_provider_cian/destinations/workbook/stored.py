@@ -10,7 +10,9 @@ from typing import NamedTuple
 from ... import schema
 from ..._compat import AirflowException, AirflowFailException
 from ...accounts import sanitize_id
+from ...api.values import MOSCOW
 from ...collection.cabinets import AccountIds
+from ...collection.days import today_in_moscow
 from ..postgres.session import Transaction
 from ..postgres.tables import Tables
 from .lines import REBILLING
@@ -32,15 +34,15 @@ class _LoadedDay(NamedTuple):
     records: int
     fetched_at: datetime
 
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the day has ended, and the table has only what came before its end."""
+        return self.fetched_at.astimezone(MOSCOW).date().isoformat() <= self.date < today_in_moscow().isoformat()
 
-def choose_stored_cabinets(db: Transaction, account_ids: AccountIds | None, days: Sequence[str]) -> list[str]:
-    """Those listed, or else each one that a load has tried for any of these days, even in vain."""
-    rows = db.run(
-        "SELECT DISTINCT account_id FROM {ledger} WHERE date BETWEEN %(first)s::date AND %(last)s::date ORDER BY 1",
-        first=days[0],
-        last=days[-1],
-    )
-    stored = [cabinet for (cabinet,) in rows]
+
+def choose_stored_cabinets(db: Transaction, account_ids: AccountIds | None) -> list[str]:
+    """Those listed, or else each one that a load has ever tried, since a total must not leave one out unnoticed."""
+    stored = [cabinet for (cabinet,) in db.run("SELECT DISTINCT account_id FROM {ledger} ORDER BY 1")]
     if account_ids is None or str(account_ids).strip().lower() == "all":
         return stored
     listed = [account_ids] if isinstance(account_ids, str | int) else account_ids
@@ -79,6 +81,8 @@ class StoredPeriod:
         for cabinet in self._cabinets:
             if missing := [day for day in self._days if (cabinet, day) not in loaded]:
                 return f"{table} lacks {len(missing)} day(s) of cabinet {cabinet!r}, {missing[0]} to {missing[-1]}."
+        if cut_short := [f"{day.date} of cabinet {day.cabinet!r}" for day in self._loaded if day.is_cut_short]:
+            return f"{table} has {len(cut_short)} day(s) loaded before they ended, such as {min(cut_short)}."
         return None
 
     def check_can_be_shown(self) -> None:
