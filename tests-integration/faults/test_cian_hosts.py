@@ -44,7 +44,7 @@ def test_a_killed_task_leaves_no_records_behind(tmp_path, case):
 
     def task():
         if case == "a workbook":
-            sheets._Report.write_daily = die
+            sheets.RecordsSheet._write_sheet = die
         else:
             os.fsync = die
         if case == "a disk without nameless files":
