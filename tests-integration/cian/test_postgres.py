@@ -70,6 +70,16 @@ def test_repeated_ids_compare_as_multisets(cian, database, load):
     assert_the_log_adds_up(database)
 
 
+def test_records_with_one_id_are_paired_by_their_time(cian, database, load):
+    early = CALL | {"date": f"{DAY}T10:00:00", "billingPrice": 100}
+    late = CALL | {"date": f"{DAY}T11:00:00", "billingPrice": 200}
+    for hours, records in enumerate([[early, late], [late | {"hasClaim": True}]]):
+        cian.set_reports("111", DAY, records)
+        load(hours)
+    day = ("111", DAY, "7")
+    assert changes(database) == Counter([("vanished", *day, 100, None), ("changed", *day, 200, 200)])
+
+
 def test_names_outlive_buildings_and_are_not_changes(cian, database, load):
     load(0)
     cian.names[5001] = "Renamed"

@@ -30,6 +30,13 @@ def test_every_spelling_of_a_number_has_one_hash(serve, run_day, rows_of):
 
 
 @pytest.mark.usefixtures("with_key")
+def test_a_hidden_number_gets_no_hash_that_would_match_another(serve, run_day, rows_of):
+    serve(*({"searcherPhone": phone, "builderSipUri": "sip:1@pbx"} for phone in ("anonymous", "-", "+7900***4567")))
+    rows = rows_of(run_day(phones="hash"))
+    assert {(row["searcher_phone"], len(row["builder_sip_uri"])) for row in rows} == {(None, 64)}
+
+
+@pytest.mark.usefixtures("with_key")
 @pytest.mark.parametrize("phones", ["mask", "hash", "drop"])
 def test_no_field_keeps_a_number(run_range, phones):
     for day in run_range(phones=phones, output_format="csv"):

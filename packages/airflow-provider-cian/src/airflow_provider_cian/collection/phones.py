@@ -16,6 +16,8 @@ MODES = ("keep", "mask", "hash", "drop")
 """Each is stricter than the one before."""
 
 PHONE_FIELDS = [column.name for column in RECORD if column.kind == PHONE]
+# A whole number, or a SIP address.
+_IDENTIFIES_SOMEONE = re.compile(r"\A\d{10,}\Z|@")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class PhonePolicy:
             return phone
         if self.mode == "mask":
             return mask_phone(phone)
+        if not _IDENTIFIES_SOMEONE.search(one_spelling(phone)):
+            return None  # A hash of "anonymous" would make all hidden numbers look like one caller.
         return self._digest(one_spelling(phone))
 
     def _digest(self, text: str) -> str:

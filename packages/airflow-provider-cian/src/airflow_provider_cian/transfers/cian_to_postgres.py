@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from .._compat import AirflowException
+from ..collection.days import DayRange
 from ..collection.destination import DestinationClosedError, Receipt
 from ..collection.phones import checked_mode, choose_policy
 from ..collection.run_info import RunInfo
@@ -71,8 +72,9 @@ class CianToPostgresOperator(CianRangeOperator):
 
     def execute(self, context: Mapping[str, Any]) -> dict[str, int]:
         run = read_context(self, context)
+        day_range = self._day_range(run)
         with closing(Database(self.postgres_conn_id, self.table)) as database:
-            receipts = self._load(database, run, context)
+            receipts = self._load(database, day_range, run, context)
             if self._outlet is not None:
                 self._announce(self._outlet, database, receipts, context)
         counts = _add_up(receipts)
@@ -81,11 +83,10 @@ class CianToPostgresOperator(CianRangeOperator):
             self.log.warning("%d days were left alone: a run that began later has loaded them", counts["stale_days"])
         return counts
 
-    def _load(self, database: Database, run: RunInfo, context: Mapping[str, Any]) -> list[Receipt]:
+    def _load(self, database: Database, day_range: DayRange, run: RunInfo, context: Mapping[str, Any]) -> list[Receipt]:
         def push_what_was_delivered(receipts: list[Receipt]) -> None:
             self._push(context, "return_value", _add_up(receipts))
 
-        day_range = self._day_range(run)
         phones = choose_policy(self.phones, self.cian_conn_id)
         database.prepare()
         destination = DayTables(database, _snapshot_ts(run), phones, Permission.read(self.allow_mass_change))

@@ -1,4 +1,5 @@
--- Ids repeat, so equal records cancel one for one, and what is left is paired up within each id.
+-- Ids repeat, so equal records cancel one for one, and what is left is paired up within each id:
+-- first the records that have the same time, and then the others.
 -- A row has no key of ours, so its place stands for it. The day's rows are locked, and cannot move.
 CREATE TEMP TABLE {differences} ON COMMIT DROP AS
 WITH stored AS (
@@ -14,12 +15,17 @@ WITH stored AS (
     SELECT stored.partition, stored.place AS old_place, fresh.place AS new_place, {either_compared}
     FROM stored FULL JOIN fresh USING (content, copy)
     WHERE stored.place IS NULL OR fresh.place IS NULL
+), numbered AS (
+    SELECT *, row_number() OVER (PARTITION BY id, datetime, old_place IS NULL ORDER BY billing_price) AS nth_at_time
+    FROM unmatched
+), leftover AS (
+    SELECT *, count(*) OVER (PARTITION BY id, datetime, nth_at_time) = 1 AS is_alone_at_time FROM numbered
 ), gone AS (
-    SELECT *, row_number() OVER (PARTITION BY id ORDER BY datetime, billing_price) AS nth
-    FROM unmatched WHERE new_place IS NULL
+    SELECT *, row_number() OVER (PARTITION BY id ORDER BY is_alone_at_time, datetime, billing_price) AS nth
+    FROM leftover WHERE new_place IS NULL
 ), came AS (
-    SELECT *, row_number() OVER (PARTITION BY id ORDER BY datetime, billing_price) AS nth
-    FROM unmatched WHERE old_place IS NULL
+    SELECT *, row_number() OVER (PARTITION BY id ORDER BY is_alone_at_time, datetime, billing_price) AS nth
+    FROM leftover WHERE old_place IS NULL
 )
 SELECT
     CASE WHEN came.nth IS NULL THEN 'vanished' WHEN gone.nth IS NULL THEN 'added' ELSE 'changed' END AS kind,
