@@ -78,7 +78,10 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def relay(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        body = self.rfile.read(length)
+        if len(body) < length:  # the client was killed, and the server would wait for the rest for ever
+            return self.reset()
         fault = self.server.fault_for(self.command, self.path, body)
         self.server.requests.append(Passed(self.command, self.path, body, fault))
         time.sleep(self.server.latency)
