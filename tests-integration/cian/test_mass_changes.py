@@ -7,6 +7,7 @@ from airflow.exceptions import AirflowException
 from cian.stored import DAY, MONTH, NOTHING, assert_the_log_adds_up, changes, in_cian, in_table
 
 from airflow_provider_cian._compat import AirflowFailException
+from quickstart.cian_sandbox import Answer
 
 WEEK = MONTH[:7]
 
@@ -55,6 +56,22 @@ def test_rebilling_and_one_emptied_quiet_day_load(cian, database, load):
     assert counts["changed"] > 10
     assert in_table(database) == in_cian(cian, WEEK)
     assert_the_log_adds_up(database)
+
+
+def test_failed_days_do_not_let_a_mass_change_through_in_pieces(cian, database, load):
+    days = WEEK[:2]
+    load(0, days)
+    before = in_table(database)
+    for day in days:
+        cian.set_reports("111", day, [])
+    cian.fail(Answer.error(400, "Busy"), times=99, key=days[1])
+    with pytest.raises(AirflowException, match=r"(?s)2 of 2 .*until the failed days load"):
+        load(1, days)
+    assert in_table(database) == before
+    cian.heal()
+    with pytest.raises(AirflowException, match="16 would vanish"):
+        load(1, days)
+    assert in_table(database) == before
 
 
 def test_another_cabinets_token_writes_nothing_even_on_new_days(cian, connect, database, load):

@@ -68,7 +68,8 @@ class CabinetWorker:
             return self._fail_all(self._days, error)
         outcomes = {outcome.date: outcome for outcome in self._attempt_all(self._days)}
         held_days = [day for day, outcome in outcomes.items() if _is_held(outcome)]
-        for outcome in self._settle(held_days):
+        failed_days = [day for day, outcome in outcomes.items() if _has_failed(outcome)]
+        for outcome in self._settle(held_days, failed_days):
             outcomes[outcome.date] = outcome
         self._finished = True
         return list(outcomes.values())
@@ -87,11 +88,14 @@ class CabinetWorker:
         for day in self._days:
             self._progress.forget(day)
 
-    def _settle(self, held_days: Sequence[str]) -> list[Outcome]:
+    def _settle(self, held_days: Sequence[str], failed_days: Sequence[str]) -> list[Outcome]:
         try:
             self._job.destination.release_held_days(self._cabinet)
         except Exception as error:
             return self._fail_all(held_days, error)
+        if failed_days:  # They may hide the rest of a mass change, which retries would let through piece by piece.
+            reason = "A day that would lose most of its records or prices is left as it is until the failed days load."
+            return self._fail_all(held_days, AirflowException(reason))
         return self._attempt_all(held_days)
 
     def _fail_all(self, days: Sequence[str], error: Exception) -> list[Outcome]:
@@ -160,6 +164,10 @@ class CabinetWorker:
 
 def _is_held(outcome: Outcome) -> bool:
     return isinstance(outcome, Failure) and isinstance(outcome.error, DayHeldError)
+
+
+def _has_failed(outcome: Outcome) -> bool:
+    return isinstance(outcome, Failure) and not _is_held(outcome)
 
 
 def _cabinet_of(hook: CianHook) -> Cabinet:
