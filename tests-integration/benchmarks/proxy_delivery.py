@@ -14,9 +14,11 @@ def proxy_new_runs(scratch):
     """20 aliases with 20 new runs each, through a relay that holds every request for 40 ms.
 
     The limit is our own creates, replayed by a bare client over eight connections. They are sent once more with only
-    an id and a date, to show what the conf, the note and the interval cost the server.
+    an id and a date, to show what the conf, the note and the interval cost the server. The proxies are paused,
+    so that both releases only create runs; ours would otherwise also make them green.
     """
     stage, measured, delivered = shared_stage(), {}, {}
+    stage.pause_proxies(True)
     with Relay(stage.url, latency=0.04) as relay:
         via = {"source": relay.url, "target": relay.url}
         for side in SIDES:
@@ -29,6 +31,7 @@ def proxy_new_runs(scratch):
         empty = stage.post(stripped, scratch, via, connections=8)
         stage.reset(jobs=20, each=20)
         bare = stage.post(sent, scratch, via, connections=8)
+    stage.pause_proxies(False)
     assert delivered["ours"] == delivered["earlier"] == stage.delivered()
     assert len(delivered["ours"]) == 400
     work = "Proxy: 400 new runs, 40 ms away"

@@ -21,11 +21,11 @@ def scheduler_of(stage, side, *, paused):
     try:
         finish(stage, start_collector(stage))
         stage.reset(jobs=20, each=25)
-        pause_proxies(stage, paused)
+        stage.pause_proxies(paused)
         yield
     finally:
         stage.stop_service("scheduler")
-        pause_proxies(stage, False)
+        stage.pause_proxies(False)
         stage.python = python_of("ours")
         if side != "ours":
             stage.airflow("dags", "reserialize")
@@ -42,10 +42,6 @@ def finish(stage, run_id):
     [(state, seconds)] = stage.wait(lambda: stage.sql(query, [run_id]), "the collector")
     assert state == "success"
     return seconds
-
-
-def pause_proxies(stage, paused):
-    stage.sql("UPDATE dag SET is_paused = %s WHERE dag_id ~ '^proxy_'", [paused])
 
 
 def last_green(stage):

@@ -88,6 +88,9 @@ class Stage(Cluster):
         del self.env["PAIRS"]
         self.sql("DELETE FROM dag WHERE substring(dag_id, '[0-9]+')::int >= 20")
 
+    def pause_proxies(self, paused):
+        self.sql("UPDATE dag SET is_paused = %s WHERE dag_id ~ '^proxy_'", [paused])
+
     def delivered(self):
         """What both releases must agree on."""
         return self.sql(
@@ -127,7 +130,8 @@ class Stage(Cluster):
 
 
 def creates(relay):
-    return [(each.path, json.loads(each.body)) for each in relay.requests if each.path.endswith("Runs") and each.body]
+    posts = [each for each in relay.requests if each.method == "POST" and each.path.endswith("Runs")]
+    return [(each.path, json.loads(each.body)) for each in posts]
 
 
 def writes(requests):
