@@ -280,3 +280,14 @@ def test_table_names(cian, clickhouse, load):
     for hours in (0, 1):
         load(hours, table=f" `{clickhouse.database}`.Звонки ")
     assert clickhouse.query("SELECT sum(billing_price) FROM `Звонки`") == [(billed(cian),)]
+
+
+def test_a_night_of_zero_prices_is_refused_and_leaves_the_new_day_unloaded(cian, load, spend):
+    for day in DAYS:
+        cian.set_reports("111", day, [call(number, 100) for number in range(5)])
+    load(0, DAYS[:2])
+    for day in DAYS:
+        cian.set_reports("111", day, [call(number, 0) for number in range(5)])
+    with pytest.raises(AirflowException, match=r"(?s)3 of 3 .*1,000.00 roubles.*'billingPrice'"):
+        load(1, DAYS)
+    assert spend() == 1000

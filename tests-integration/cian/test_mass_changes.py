@@ -110,3 +110,32 @@ def test_swapped_tokens_are_refused_until_they_are_put_back(cian, connect, datab
     connect("cian_default", cian.connection())
     assert load(2, WEEK, account_ids="all") == NOTHING | {"days": 14, "rows": 112}
     assert in_table(database) == in_cian(cian, WEEK, cian.tokens)
+
+
+@pytest.mark.parametrize("spoilt", [None, {"billingPrice": None}], ids=["empty", "without prices"])
+def test_a_new_day_of_a_refused_night_is_left_for_the_retry(cian, database, load, spoilt):
+    load(0, WEEK[:-1])
+    sound = {day: cian.reports("111", day) for day in WEEK}
+    for day, records in sound.items():
+        cian.set_reports("111", day, [record | spoilt for record in records] if spoilt else [])
+    with pytest.raises(AirflowException, match="7 of 7"):
+        load(1, WEEK)
+    for day, records in sound.items():
+        cian.set_reports("111", day, records)
+
+    assert load(1, WEEK)["first_load"] == 8
+    assert (in_table(database), changes(database)) == (in_cian(cian, WEEK), Counter())
+
+
+@pytest.mark.parametrize(("key", "wiped"), [("billingPrice", 0), ("newbuildingId", None)])
+def test_a_field_wiped_in_every_record_is_a_mass_change(cian, database, load, key, wiped):
+    sound = [record | {"billingPrice": 100} for record in cian.reports("111", DAY)]
+    for day in WEEK[:3]:
+        cian.set_reports("111", day, sound)
+    load(0, WEEK[:3])
+    for day in WEEK[:3]:
+        cian.set_reports("111", day, [record | {key: wiped} for record in sound])
+    before = in_table(database)
+    with pytest.raises(AirflowException, match=f"no longer has values for '{key}'"):
+        load(1, WEEK[:3])
+    assert in_table(database) == before

@@ -34,6 +34,50 @@ def test_the_gap_after_a_pause_is_filled(cian, database, nightly):
     assert nightly(11) == [8, 9, 10]
 
 
+def test_a_gap_is_not_filled_with_a_night_of_empty_answers(cian, database, nightly):
+    nightly(4)
+    sound = {day: cian.reports("111", day) for day in MONTH[3:9]}
+    for day in sound:
+        cian.set_reports("111", day, [])
+    with pytest.raises(AirflowException, match="answers none for any of 6 days"):
+        nightly(10)
+    for day, records in sound.items():
+        cian.set_reports("111", day, records)
+    assert nightly(11) == [4, 5, 6, 7, 8, 9, 10]
+    assert in_table(database) == in_cian(cian, MONTH[:10])
+
+
+def test_a_pause_as_long_as_the_window_is_not_filled_with_empty_answers_either(cian, nightly):
+    nightly(4)
+    for day in MONTH[3:6]:
+        cian.set_reports("111", day, [])
+    with pytest.raises(AirflowException, match="answers none for any of 3 days"):
+        nightly(7)
+
+
+def test_a_cabinet_that_goes_quiet_loads_night_after_night(cian, database, nightly):
+    for day in MONTH[3:]:
+        cian.set_reports("111", day, [])
+    for day in (4, 5, 6, 7, 8, 9, 10, 11, 20):
+        assert nightly(day)[-1] == day - 1
+    assert in_table(database) == in_cian(cian, MONTH[:3])
+
+
+def test_a_load_of_given_dates_does_not_hide_the_gap_before_them(nightly, load):
+    nightly(4)
+    assert load(5, MONTH[8:9])["days"] == 1
+    assert nightly(10) == [4, 5, 6, 7, 8, 9]
+
+
+def test_a_day_that_was_restored_after_an_edit_by_hand_returns_though_it_has_left_the_window(database, nightly):
+    nightly(4)
+    database.query("UPDATE calls SET billing_price = 1 WHERE date = %s", MONTH[1])
+    with pytest.raises(AirflowException, match="by hand") as caught:
+        nightly(5)
+    database.query(re.search("DELETE .*;", str(caught.value))[0])
+    assert nightly(8) == [2, 5, 6, 7]
+
+
 def test_a_backfill_keeps_to_its_range(nightly, load):
     nightly(4)
     assert nightly(10, run_type="backfill") == [7, 8, 9]

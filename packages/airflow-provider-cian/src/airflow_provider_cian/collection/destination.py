@@ -63,6 +63,10 @@ class DayHeldError(AirflowException):
     """The destination will decide on this day once it has seen the cabinet's other days."""
 
 
+class BlankDayHeldError(DayHeldError):
+    """The held day has nothing billed, and nothing stored to lose. It is believed unless other days are refused."""
+
+
 FetchDay = Callable[[str], Iterator[Batch]]
 """Asks Cian for one of the cabinet's days, without the fields that we add."""
 
@@ -83,7 +87,7 @@ class Destination(Protocol):
         """Store the whole day or nothing, and return a small JSON value. It may raise ``DayHeldError``."""
 
     def release_held_days(self, cabinet: Cabinet) -> None:
-        """Raise to refuse the cabinet's held days. Otherwise they are fetched and written again."""
+        """Raise to refuse the cabinet's held days. Otherwise they are written again."""
         return
 
     def still_has(self, receipt: Receipt) -> bool:

@@ -57,7 +57,7 @@ class PhonePolicy:
             return mask_phone(phone)
         if not _IDENTIFIES_SOMEONE.search(one_spelling(phone)):
             return None  # A hash of "anonymous" would make all hidden numbers look like one caller.
-        return self._digest(one_spelling(phone))
+        return self._digest(one_spelling(phone.replace("\0", "")))  # PostgreSQL stores it without a NUL.
 
     def _digest(self, text: str) -> str:
         return hmac.digest(self.key, text.encode(), "sha256").hex()

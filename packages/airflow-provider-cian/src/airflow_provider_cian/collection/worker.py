@@ -15,7 +15,15 @@ from ..api.records import RecordReader
 from ..hooks.cian import CianAuthError, CianHook
 from ..schema import Batch
 from .days import DayRange
-from .destination import Cabinet, DayHeldError, DayReport, Destination, DestinationClosedError, Receipt
+from .destination import (
+    BlankDayHeldError,
+    Cabinet,
+    DayHeldError,
+    DayReport,
+    Destination,
+    DestinationClosedError,
+    Receipt,
+)
 from .failures import Failure, safe_copy
 from .names import Names
 from .progress import Progress
@@ -56,6 +64,7 @@ class CabinetWorker:
         self._progress: Progress | None = None
         if job.resume and job.run.key:
             self._progress = Progress(job.run, (hook.token_key, hook.label, job.destination.key))
+        self._empty_days: set[str] = set()
         self._refusal: AirflowException | None = None
         self._stopped = threading.Event()
         self._finished = False
@@ -68,8 +77,8 @@ class CabinetWorker:
             return self._fail_all(self._days, error)
         outcomes = {outcome.date: outcome for outcome in self._attempt_all(self._days)}
         held_days = [day for day, outcome in outcomes.items() if _is_held(outcome)]
-        failed_days = [day for day, outcome in outcomes.items() if _has_failed(outcome)]
-        for outcome in self._settle(held_days, failed_days):
+        must_wait = any(map(_has_failed, outcomes.values())) and any(map(_would_lose, outcomes.values()))
+        for outcome in self._settle(held_days, must_wait):
             outcomes[outcome.date] = outcome
         self._finished = True
         return list(outcomes.values())
@@ -88,12 +97,12 @@ class CabinetWorker:
         for day in self._days:
             self._progress.forget(day)
 
-    def _settle(self, held_days: Sequence[str], failed_days: Sequence[str]) -> list[Outcome]:
+    def _settle(self, held_days: Sequence[str], must_wait: bool) -> list[Outcome]:
         try:
             self._job.destination.release_held_days(self._cabinet)
         except Exception as error:
             return self._fail_all(held_days, error)
-        if failed_days:  # They may hide the rest of a mass change, which retries would let through piece by piece.
+        if must_wait:  # Failed days may hide the rest of a mass change, and retries would let it through.
             reason = "A day that would lose most of its records or prices is left as it is until the failed days load."
             return self._fail_all(held_days, AirflowException(reason))
         return self._attempt_all(held_days)
@@ -145,7 +154,10 @@ class CabinetWorker:
         return receipt
 
     def _deliver(self, day: str) -> Receipt:
-        records = self._hook.get_raw_reports(day)
+        # An empty day comes here twice if it was held, and a history of them would take twice as long.
+        records = [] if day in self._empty_days else self._hook.get_raw_reports(day)
+        if not records:
+            self._empty_days.add(day)
         if self._stopped.is_set():
             raise AirflowException("The task was stopped.")
         report = DayReport(self._cabinet, day, len(records), self._complete_batches(day, records))
@@ -164,6 +176,10 @@ class CabinetWorker:
 
 def _is_held(outcome: Outcome) -> bool:
     return isinstance(outcome, Failure) and isinstance(outcome.error, DayHeldError)
+
+
+def _would_lose(outcome: Outcome) -> bool:
+    return isinstance(outcome, Failure) and _is_held(outcome) and not isinstance(outcome.error, BlankDayHeldError)
 
 
 def _has_failed(outcome: Outcome) -> bool:

@@ -4,16 +4,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from decimal import Decimal
+from typing import NamedTuple
 
 from .._compat import AirflowException
 from .._http import parse_flag
 from ..accounts import sanitize_id
-from ..collection.destination import Cabinet, DayHeldError
+from ..collection.destination import BlankDayHeldError, Cabinet, DayHeldError
 
 REFUSED_FROM_DAYS = 3
 REFUSED_FROM_RECORDS = 10
+# Cian may really refund all of a day's one or two billed calls.
+WIPED_FROM_RECORDS = 3
+ACTIVE_WITHIN = timedelta(days=7)
+
+
+class Filled(NamedTuple):
+    """How many of a day's records are billed, and how many have a building."""
+
+    billed: int
+    with_building: int
+    spend: Decimal
 
 
 @dataclass(frozen=True)
@@ -30,10 +43,25 @@ class DayLoss:
     lost_spend: Decimal = Decimal(0)
     missing_keys: frozenset[str] = frozenset()
     """Cian's keys that had values, and have none in the new answer."""
+    is_wiped: bool = False
+    """Whether every price would turn to nothing, or every record would lose its building."""
+
+    def given(self, stored: Filled, fresh: Filled) -> DayLoss:
+        """Add what a comparison of single records does not show. A day that is emptied needs nothing added."""
+        loss = self
+        if self.lost_records == self.records:
+            return loss
+        if stored.billed >= WIPED_FROM_RECORDS and not fresh.billed:
+            lost_prices = max(self.lost_prices, stored.billed)
+            keys = loss.missing_keys | {"billingPrice"}
+            loss = replace(loss, is_wiped=True, lost_prices=lost_prices, lost_spend=stored.spend, missing_keys=keys)
+        if stored.with_building >= WIPED_FROM_RECORDS and not fresh.with_building:
+            loss = replace(loss, is_wiped=True, missing_keys=loss.missing_keys | {"newbuildingId"})
+        return loss
 
     @property
     def is_held(self) -> bool:
-        return self.lost_records > self.records / 2 or self.lost_prices > self.prices / 2
+        return self.is_wiped or self.lost_records > self.records / 2 or self.lost_prices > self.prices / 2
 
 
 def is_mass_change(held: Sequence[DayLoss]) -> bool:
@@ -78,6 +106,24 @@ class MassChangeGuard:
         self._permission = permission
         self._held: dict[Cabinet, list[DayLoss]] = {}
         self._released: set[Cabinet] = set()
+        self._silent_since: dict[Cabinet, date] = {}
+        self._new_empty_days: dict[Cabinet, set[str]] = {}
+
+    def expect_records(self, cabinet: Cabinet, newest_day_with_records: date | None) -> None:
+        """Begin a lookback load. After a pause it has few stored days to compare, so silence must give it away."""
+        if newest_day_with_records is not None:
+            self._silent_since[cabinet] = newest_day_with_records
+
+    def saw_records(self, cabinet: Cabinet) -> None:
+        self._silent_since.pop(cabinet, None)
+
+    def check_blank(self, cabinet: Cabinet, day: str, *, is_new_and_empty: bool) -> None:
+        """Hold a day that has nothing stored and nothing billed. On a bad night it must not count as loaded."""
+        if self._permission.covers(cabinet) or cabinet in self._released:
+            return
+        if is_new_and_empty:
+            self._new_empty_days.setdefault(cabinet, set()).add(day)
+        raise BlankDayHeldError(f"{day} is held back.")
 
     def check(self, cabinet: Cabinet, loss: DayLoss) -> None:
         """Raise ``DayHeldError`` unless the day may be written now."""
@@ -92,7 +138,21 @@ class MassChangeGuard:
         if is_mass_change(held):
             # Not a final failure: Cian may have recovered by the task's retry.
             raise AirflowException(_refusal(cabinet, held))
+        self._check_silence(cabinet, emptied_days=len(held))
         self._released.add(cabinet)
+
+    def _check_silence(self, cabinet: Cabinet, emptied_days: int) -> None:
+        last_heard = self._silent_since.get(cabinet)
+        new_days = self._new_empty_days.get(cabinet)
+        if last_heard is None or not new_days:
+            return
+        was_active = date.fromisoformat(min(new_days)) - last_heard <= ACTIVE_WITHIN
+        silent_days = len(new_days) + emptied_days
+        if was_active and silent_days >= REFUSED_FROM_DAYS:
+            raise AirflowException(
+                f"Cabinet {cabinet.name!r} had records on {last_heard}, and Cian now answers none for any of "
+                f"{silent_days} days, so they were not stored. If Cian's own site agrees, {how_to_allow(cabinet)}."
+            )
 
 
 def _refusal(cabinet: Cabinet, held: Sequence[DayLoss]) -> str:

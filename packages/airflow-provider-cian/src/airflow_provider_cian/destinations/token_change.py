@@ -31,7 +31,9 @@ def check_token_is_not_anothers(cabinet: Cabinet, token_hashes: Mapping[str, str
             raise AirflowFailException(
                 f"The token given for cabinet {cabinet.name!r} is the one that loaded cabinet {other!r}, so the two "
                 "may have been swapped. Nothing was written for it. Give each cabinet its own token in the "
-                "connection, and leave the tables as they are. allow_mass_change does not lift this refusal."
+                "connection, and leave the tables as they are. allow_mass_change does not lift this refusal. If the "
+                "tokens are right now and were swapped when the tables were loaded, exchange the two stored names "
+                "instead: in PostgreSQL, with `airflow-cian rename-cabinet` and a temporary third name."
             )
 
 

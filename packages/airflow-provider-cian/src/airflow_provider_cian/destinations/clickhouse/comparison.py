@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from ...schema import Batch
-from ..mass_change import DayLoss
+from ..mass_change import DayLoss, Filled
 from .tables import ARRAY_FIELDS
 
 
@@ -20,7 +20,7 @@ def measure_loss(day: str, stored: Batch, fresh: Batch) -> DayLoss:
         new_prices = fresh_prices.get(record_id, [])
         vanished += old_prices[len(new_prices) :]
         unpriced += [old for old, new in zip(old_prices, new_prices, strict=False) if new is None and old is not None]
-    return DayLoss(
+    loss = DayLoss(
         date=day,
         records=len(stored["id"]),
         lost_records=len(vanished),
@@ -29,6 +29,13 @@ def measure_loss(day: str, stored: Batch, fresh: Batch) -> DayLoss:
         lost_spend=sum(filter(None, vanished + unpriced), Decimal(0)),
         missing_keys=_keys_with_values(stored) - _keys_with_values(fresh) if fresh["id"] else frozenset(),
     )
+    return loss.given(_filled(stored), _filled(fresh))
+
+
+def _filled(columns: Batch) -> Filled:
+    billed = [Decimal(str(price)) for price in columns["billing_price"] if price and price > 0]
+    with_building = sum(building is not None for building in columns["newbuilding_id"])
+    return Filled(len(billed), with_building, sum(billed, Decimal(0)))
 
 
 def _prices_by_id(columns: Batch) -> dict[str, list[Any]]:

@@ -44,6 +44,14 @@ class StoredDays:
         )
         return {row["date"]: set(map(Event, row["id"], row["unix_time"])) for row in rows}
 
+    def newest_day_with_records(self, day_range: DayRange) -> date | None:
+        rows = self._db.select(
+            f"SELECT date FROM {_CURRENT} AND date <= {{last:Date}} AND notEmpty(id) ORDER BY date DESC LIMIT 1",
+            key=self._key,
+            last=day_range.last.isoformat(),
+        )
+        return date.fromisoformat(rows[0]["date"]) if rows else None
+
     def days_to_fetch(self, day_range: DayRange) -> list[str]:
         """The range and the days missed before it. New ones are noted first, so that a killed task leaves a trace."""
         rows = self._db.select(
@@ -51,11 +59,13 @@ class StoredDays:
         )
         known = {row["date"] for row in rows}
         days = day_range.days
+        newest = max((day for day in map(date.fromisoformat, known) if day <= day_range.last), default=None)
         if day_range.catches_up:
-            newest = max((day for day in map(date.fromisoformat, known) if day <= day_range.last), default=None)
             unfinished = {row["date"] for row in rows if row["is_unfinished"]}
             days = day_range.missed_days(newest, unfinished) + days
-        due = [{"cabinet_key": self._key, "date": day, "snapshot_ts": NEVER_LOADED} for day in days if day not in known]
+        # A load of given dates leaves the gap before them alone, and must not hide it from the next lookback.
+        unknown = {*days, *day_range.missed_days(newest, unfinished=set())} - known
+        due = [{"cabinet_key": self._key, "date": day, "snapshot_ts": NEVER_LOADED} for day in sorted(unknown)]
         self._db.insert("days", due)
         return days
 

@@ -14,7 +14,7 @@ from ..mass_change import MassChangeGuard, Permission
 from ..token_change import check_new_token
 from . import cabinets
 from .comparison import measure_loss
-from .days import StoredDays, moment_in
+from .days import NEVER_LOADED, StoredDays, moment_in
 from .session import Session
 from .tables import ARRAY_FIELDS, Tables, prepare_tables
 
@@ -53,6 +53,8 @@ class DayRows(Destination):
         if not is_known_token and not self._permission.covers(cabinet):
             check_new_token(cabinet, days.newest_events(), fetch)
         days.tighten_phones(self.phones)
+        if day_range.catches_up:
+            self._guard.expect_records(cabinet, days.newest_day_with_records(day_range))
         return days.days_to_fetch(day_range)
 
     def write(self, report: DayReport) -> dict[str, int]:
@@ -60,10 +62,15 @@ class DayRows(Destination):
         fresh, names = _read_columns(report)
         days = self._claim(report.cabinet)
         stored = days.read(report.date)
-        if stored is not None:
-            if moment_in(stored["snapshot_ts"]) > self._snapshot_ts:
-                return {"stale_days": 1}
+        if stored is not None and moment_in(stored["snapshot_ts"]) > self._snapshot_ts:
+            return {"stale_days": 1}
+        if report.rows:
+            self._guard.saw_records(report.cabinet)
+        if stored is not None and stored["id"]:
             self._guard.check(report.cabinet, measure_loss(report.date, stored, fresh))
+        elif not any(price and price > 0 for price in fresh["billing_price"]):
+            is_new = stored is None or moment_in(stored["snapshot_ts"]) == NEVER_LOADED
+            self._guard.check_blank(report.cabinet, report.date, is_new_and_empty=is_new and not report.rows)
         self._write_names(names)
         days.write({"date": report.date, "snapshot_ts": self._snapshot_ts, "phones": self.phones.form, **fresh})
         return {}

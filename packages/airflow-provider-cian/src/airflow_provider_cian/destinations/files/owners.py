@@ -52,7 +52,7 @@ def _has_other_layout(folder: Folder, name: str, owner: Owner, mine: Owner) -> b
     content = folder.read(name)  # A marker of format 1 does not list the columns.
     if not content:
         return False
-    return columns_in(content, name.rpartition(".")[2]) != mine.columns
+    return mine.phones != owner.phones or columns_in(content, name.rpartition(".")[2]) != mine.columns
 
 
 def _read_or_create(folder: Folder, marker: str, mine: Owner) -> Owner:

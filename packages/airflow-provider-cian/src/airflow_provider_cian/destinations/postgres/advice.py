@@ -12,10 +12,15 @@ from .tables import HISTORY, Tables
 
 def edited_by_hand(tables: Tables, cabinet: Cabinet, day: str) -> AirflowFailException:
     deletes = [f"DELETE FROM {tables.by_role[role]} WHERE {_these_days(cabinet, [day])};" for role in HISTORY]
+    reopen = (
+        f"INSERT INTO {tables.by_role['ledger']} (account_id, date, unfinished) "
+        f"VALUES ({_literal(cabinet.name)}, {_literal(day)}, true);"
+    )
     return AirflowFailException(
         f"Records in {tables.by_role['records']} were edited, deleted or added by hand, and a load would log that as "
-        "Cian's doing. Undo it. Or, to restore the day from Cian and start its log afresh, run this and load the day "
-        f"again: {' '.join(deletes)}"
+        "Cian's doing. Undo it. Or, to restore the day from Cian and start its log afresh, run the SQL below, which "
+        f"also deletes that day's values in any columns that you added. The next lookback load then fetches {day}, or "
+        f"a load with that date_from and date_to if it is old: {' '.join(deletes)} {reopen}"
     )
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ...collection.destination import DayReport
 from ...schema import Batch
 from ..files.csv_writer import write_csv
-from ..mass_change import DayLoss
+from ..mass_change import DayLoss, Filled
 from .columns import COMPARED
 from .ledger import Contents
 from .session import Transaction, sql_file
@@ -23,6 +23,7 @@ class FreshDay:
 
     def __init__(self, report: DayReport) -> None:
         self.names: dict[int, str] = {}
+        self.is_billed = False
         out = io.BytesIO()
         write_csv(out, COMPARED, self._noting_names(report.batches), exact=True)
         self.csv = out.getvalue().replace(b"\0", b"")
@@ -30,6 +31,7 @@ class FreshDay:
 
     def _noting_names(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         for batch in batches:
+            self.is_billed |= any(batch["is_targeted"])
             names = dict(zip(batch["newbuilding_id"], batch["newbuilding_name"], strict=True))
             names.pop(None, None)
             for building_id, name in names.items():
@@ -53,11 +55,18 @@ def compare(db: Transaction, date: str, stored: Contents) -> DayLoss:
     db.run(sql_file("compare"))
     [(lost_records, lost_prices, lost_spend)] = db.run(sql_file("measure_loss"))
     loss = DayLoss(date, stored.records, lost_records, stored.prices, lost_prices, lost_spend)
+    loss = loss.given(_filled(db, "{records} WHERE {this_day}"), _filled(db, "{staged}"))
     if not loss.is_held:
         return loss
     emptied = {name for (name,) in db.run(sql_file("emptied_fields"))}
     keys = [field.key for field in COMPARED if field.key and field.name in emptied]
-    return replace(loss, missing_keys=frozenset(keys))
+    return replace(loss, missing_keys=loss.missing_keys.union(keys))
+
+
+def _filled(db: Transaction, rows: str) -> Filled:
+    billed = "count(*) FILTER (WHERE billing_price > 0) AS billed"
+    [row] = db.run(f"SELECT {billed}, count(newbuilding_id) AS placed, coalesce(sum(billing_price), 0) FROM {rows}")
+    return Filled(*row)
 
 
 def write_differences(db: Transaction) -> dict[str, int]:

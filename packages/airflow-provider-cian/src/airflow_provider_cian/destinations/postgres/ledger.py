@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -75,11 +75,25 @@ def missed_days(db: Transaction, day_range: DayRange) -> list[str]:
     """The days before the range that this load should fetch too."""
     if not day_range.catches_up:
         return []
-    newest = db.value(
-        "SELECT max(date) FROM {ledger} WHERE account_id = %(account_id)s AND date <= %(last)s", last=day_range.last
-    )
     unfinished = {day for (day,) in db.run(sql_file("unfinished_days"))}
-    return day_range.missed_days(newest, unfinished)
+    return day_range.missed_days(_newest_day(db, day_range), unfinished)
+
+
+def gap_before(db: Transaction, day_range: DayRange) -> list[str]:
+    """The days between the newest stored one and the range."""
+    return day_range.missed_days(_newest_day(db, day_range), unfinished=set())
+
+
+def _newest_day(db: Transaction, day_range: DayRange) -> date | None:
+    query = "SELECT max(date) FROM {ledger} WHERE account_id = %(account_id)s AND date <= %(last)s"
+    newest: date | None = db.value(query, last=day_range.last)
+    return newest
+
+
+def newest_day_with_records(db: Transaction, day_range: DayRange) -> date | None:
+    query = "SELECT max(date) FROM {ledger} WHERE account_id = %(account_id)s AND date <= %(last)s AND row_count > 0"
+    newest: date | None = db.value(query, last=day_range.last)
+    return newest
 
 
 def mark_unfinished(db: Transaction, days: list[str]) -> None:

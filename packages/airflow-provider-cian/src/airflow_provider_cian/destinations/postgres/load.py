@@ -41,7 +41,10 @@ class DayTables(Destination):
         with self._turn(cabinet) as db:
             missed_days = ledger.missed_days(db, day_range)
             days = missed_days + day_range.days
-            ledger.mark_unfinished(db, days)
+            # A load of given dates leaves the gap before them alone, and must not hide it from the next lookback.
+            ledger.mark_unfinished(db, sorted({*days, *ledger.gap_before(db, day_range)}))
+            if day_range.catches_up:
+                self._guard.expect_records(cabinet, ledger.newest_day_with_records(db, day_range))
             lax_days = days_to_tighten(db, self.phones)
         self._missed_days[cabinet] = set(missed_days)
         for day in lax_days:
@@ -94,6 +97,12 @@ class DayTables(Destination):
         stored = ledger.measure_day(db)
         if ledger.was_edited(db, entry, stored):
             raise advice.edited_by_hand(self._tables, report.cabinet, report.date)
+
+        if report.rows:
+            self._guard.saw_records(report.cabinet)
+        if not stored.records and not fresh.is_billed:
+            is_new = entry.snapshot_ts is None
+            self._guard.check_blank(report.cabinet, report.date, is_new_and_empty=is_new and not report.rows)
 
         buildings.store_names(db, fresh.names)
         counts = {}

@@ -48,7 +48,9 @@ SELECT last_logged, last_logged, 'changed', account_id, date, id, newbuilding_id
     moved
 FROM by_building
 WHERE (unlogged <> 0 OR moved <> 0)
-    AND coalesce(unlogged_in_all_buildings, 0) = 0 AND moved_in_all_buildings = 0 AND last_logged IS NOT NULL;
+    AND coalesce(unlogged_in_all_buildings, 0) = 0 AND moved_in_all_buildings = 0 AND last_logged IS NOT NULL
+    -- A record that the log never saw change was moved by hand, and not by Cian.
+    AND (account_id, date, id) IN (SELECT account_id, date, id FROM {changes} WHERE kind = 'changed');
 
 -- One name for each building: the one known to the cabinet that was loaded last.
 UPDATE {buildings} AS building SET name = newest.name
