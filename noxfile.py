@@ -118,8 +118,9 @@ def faults(session: nox.Session) -> None:
     """Run 200 seeded fault trials of each product, or `-- --trials N`."""
     environments.python_for(NEWEST)
     options = ["--full", "-s", "--trials=200"]
-    of_each_product = [sorted(ROOT.glob(f"tests-integration/faults/test_{name}_*.py")) for name in ("cian", "proxy")]
-    run_side_by_side(session, *([*files, *options] for files in of_each_product))
+    of_cian = [*sorted(ROOT.glob("tests-integration/faults/test_cian_*.py")), "tests-integration/cian/test_stories.py"]
+    of_the_proxy = sorted(ROOT.glob("tests-integration/faults/test_proxy_*.py"))
+    run_side_by_side(session, [*of_cian, *options], [*of_the_proxy, *options])
 
 
 @nox.session

@@ -1,5 +1,6 @@
 """Tables and files written by the code of format 1 open whole."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -12,7 +13,9 @@ from types import SimpleNamespace
 import pytest
 from airflow.exceptions import AirflowException
 from cian.stored import DAY, MONTH, NOTHING, assert_the_log_adds_up, in_cian, in_table
+from faults.trial import run_forked
 
+import airflow_provider_cian
 from airflow_provider_cian._compat import AirflowFailException
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
 from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
@@ -88,6 +91,22 @@ def test_an_upgrade_that_fails_changes_nothing(database, load):
     with pytest.raises(Exception, match="picky"):
         load(0)
     assert database.query("TABLE calls_ledger") == ledger
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_task_that_is_killed_during_the_upgrade_loses_nothing(database, load):
+    """The kill comes a few function calls later each time, until the upgrade is through."""
+    records, log = in_table(database), database.query(OLD_LOG)
+    ledger = database.query("TABLE calls_ledger")
+    for call in itertools.count(1, 5):
+        assert run_forked(lambda: load(0, MONTH[1:3]), watch=airflow_provider_cian, kill_at=call).state == "killed"
+        assert in_table(database) == records
+        if database.query("SELECT obj_description('calls_ledger'::regclass)") != [(None,)]:
+            break
+        assert (database.query("TABLE calls_ledger"), database.query(OLD_LOG)) == (ledger, log)
+    assert load(0, MONTH[1:3]) == NOTHING | {"days": 2, "rows": 16}
+    assert_the_log_adds_up(database)
 
 
 def test_a_later_format_is_refused(database, load):
