@@ -48,11 +48,12 @@ def test_imports_are_light_and_raise_no_warning():
 )
 def test_a_missing_extra_is_named(cian, run_day, context, monkeypatch, extra, module):
     monkeypatch.setitem(sys.modules, module, None)
+    days = {"date_from": "2026-03-01", "date_to": "2026-03-01"}
     run = {
         "parquet": lambda: run_day(output_format="parquet"),
         "s3": lambda: run_day(base_dir="s3://conn@bucket/cian"),
-        "excel": lambda: CianToExcelOperator(task_id="t", lookback_days=1, path="a.xlsx").execute(context),
-        "postgres": lambda: CianToPostgresOperator(task_id="t", lookback_days=1, table="a").execute(context),
+        "excel": lambda: CianToExcelOperator(task_id="t", path="a.xlsx", **days).execute(context),
+        "postgres": lambda: CianToPostgresOperator(task_id="t", table="a", **days).execute(context),
     }
     with pytest.raises(AirflowException, match=rf"airflow-provider-cian\[{extra}\]"):
         run[extra]()
