@@ -34,7 +34,9 @@ def _cron_of(timetable: object) -> Schedule | None:
     expression = _setting(timetable, "expression")
     if not expression:
         return None
-    return Schedule(expression, _setting(timetable, "timezone"))
+    zone = _setting(timetable, "timezone")
+    # By its name, since schedules are cached and pendulum 3.1 cannot hash a zone.
+    return Schedule(expression, getattr(zone, "key", zone))
 
 
 def _parts_of(timetable: object) -> list[object]:
