@@ -39,7 +39,7 @@ def test_a_gap_is_not_filled_with_a_night_of_empty_answers(cian, database, night
     sound = {day: cian.reports("111", day) for day in MONTH[3:9]}
     for day in sound:
         cian.set_reports("111", day, [])
-    with pytest.raises(AirflowException, match="answers none for any of 6 days"):
+    with pytest.raises(AirflowException, match=r"answers none .* for any of 6 days"):
         nightly(10)
     for day, records in sound.items():
         cian.set_reports("111", day, records)
@@ -51,8 +51,20 @@ def test_a_pause_as_long_as_the_window_is_not_filled_with_empty_answers_either(c
     nightly(4)
     for day in MONTH[3:6]:
         cian.set_reports("111", day, [])
-    with pytest.raises(AirflowException, match="answers none for any of 3 days"):
+    with pytest.raises(AirflowException, match=r"answers none .* for any of 3 days"):
         nightly(7)
+
+
+def test_a_gap_is_not_filled_with_records_whose_price_was_renamed(cian, database, nightly):
+    nightly(4)
+    for day in MONTH[3:9]:
+        records = cian.reports("111", day)
+        for record in records:
+            record["finalPrice"] = record.pop("billingPrice")
+        cian.set_reports("111", day, records)
+    with pytest.raises(AirflowException, match="none with a 'billingPrice' for any of 6 days"):
+        nightly(10)
+    assert in_table(database) == in_cian(cian, MONTH[:3])
 
 
 def test_a_cabinet_that_goes_quiet_loads_night_after_night(cian, database, nightly):

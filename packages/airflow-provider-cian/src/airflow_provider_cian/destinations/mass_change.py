@@ -107,22 +107,22 @@ class MassChangeGuard:
         self._held: dict[Cabinet, list[DayLoss]] = {}
         self._released: set[Cabinet] = set()
         self._silent_since: dict[Cabinet, date] = {}
-        self._new_empty_days: dict[Cabinet, set[str]] = {}
+        self._new_unpriced_days: dict[Cabinet, set[str]] = {}
 
     def expect_records(self, cabinet: Cabinet, newest_day_with_records: date | None) -> None:
         """Begin a lookback load. After a pause it has few stored days to compare, so silence must give it away."""
         if newest_day_with_records is not None:
             self._silent_since[cabinet] = newest_day_with_records
 
-    def saw_records(self, cabinet: Cabinet) -> None:
+    def saw_prices(self, cabinet: Cabinet) -> None:
         self._silent_since.pop(cabinet, None)
 
-    def check_blank(self, cabinet: Cabinet, day: str, *, is_new_and_empty: bool) -> None:
+    def check_blank(self, cabinet: Cabinet, day: str, *, is_new_and_unpriced: bool) -> None:
         """Hold a day that has nothing stored and nothing billed. On a bad night it must not count as loaded."""
         if self._permission.covers(cabinet) or cabinet in self._released:
             return
-        if is_new_and_empty:
-            self._new_empty_days.setdefault(cabinet, set()).add(day)
+        if is_new_and_unpriced:
+            self._new_unpriced_days.setdefault(cabinet, set()).add(day)
         raise BlankDayHeldError(f"{day} is held back.")
 
     def check(self, cabinet: Cabinet, loss: DayLoss) -> None:
@@ -143,15 +143,16 @@ class MassChangeGuard:
 
     def _check_silence(self, cabinet: Cabinet, emptied_days: int) -> None:
         last_heard = self._silent_since.get(cabinet)
-        new_days = self._new_empty_days.get(cabinet)
+        new_days = self._new_unpriced_days.get(cabinet)
         if last_heard is None or not new_days:
             return
         was_active = date.fromisoformat(min(new_days)) - last_heard <= ACTIVE_WITHIN
         silent_days = len(new_days) + emptied_days
         if was_active and silent_days >= REFUSED_FROM_DAYS:
             raise AirflowException(
-                f"Cabinet {cabinet.name!r} had records on {last_heard}, and Cian now answers none for any of "
-                f"{silent_days} days, so they were not stored. If Cian's own site agrees, {how_to_allow(cabinet)}."
+                f"Cabinet {cabinet.name!r} had records on {last_heard}, and Cian now answers none with a "
+                f"'billingPrice' for any of {silent_days} days, so they were not stored. If Cian's own site agrees, "
+                f"{how_to_allow(cabinet)}."
             )
 
 

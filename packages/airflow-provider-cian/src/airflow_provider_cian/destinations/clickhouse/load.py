@@ -64,13 +64,14 @@ class DayRows(Destination):
         stored = days.read(report.date)
         if stored is not None and moment_in(stored["snapshot_ts"]) > self._snapshot_ts:
             return {"stale_days": 1}
-        if report.rows:
-            self._guard.saw_records(report.cabinet)
+        has_prices = any(price is not None for price in fresh["billing_price"])
+        if has_prices:
+            self._guard.saw_prices(report.cabinet)
         if stored is not None and stored["id"]:
             self._guard.check(report.cabinet, measure_loss(report.date, stored, fresh))
         elif not any(price and price > 0 for price in fresh["billing_price"]):
             is_new = stored is None or moment_in(stored["snapshot_ts"]) == NEVER_LOADED
-            self._guard.check_blank(report.cabinet, report.date, is_new_and_empty=is_new and not report.rows)
+            self._guard.check_blank(report.cabinet, report.date, is_new_and_unpriced=is_new and not has_prices)
         self._write_names(names)
         days.write({"date": report.date, "snapshot_ts": self._snapshot_ts, "phones": self.phones.form, **fresh})
         return {}

@@ -24,6 +24,7 @@ class FreshDay:
     def __init__(self, report: DayReport) -> None:
         self.names: dict[int, str] = {}
         self.is_billed = False
+        self.has_prices = False
         out = io.BytesIO()
         write_csv(out, COMPARED, self._noting_names(report.batches), exact=True)
         self.csv = out.getvalue().replace(b"\0", b"")
@@ -32,6 +33,7 @@ class FreshDay:
     def _noting_names(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         for batch in batches:
             self.is_billed |= any(batch["is_targeted"])
+            self.has_prices |= any(price is not None for price in batch["billing_price"])
             names = dict(zip(batch["newbuilding_id"], batch["newbuilding_name"], strict=True))
             names.pop(None, None)
             for building_id, name in names.items():

@@ -98,11 +98,11 @@ class DayTables(Destination):
         if ledger.was_edited(db, entry, stored):
             raise advice.edited_by_hand(self._tables, report.cabinet, report.date)
 
-        if report.rows:
-            self._guard.saw_records(report.cabinet)
+        if fresh.has_prices:
+            self._guard.saw_prices(report.cabinet)
         if not stored.records and not fresh.is_billed:
             is_new = entry.snapshot_ts is None
-            self._guard.check_blank(report.cabinet, report.date, is_new_and_empty=is_new and not report.rows)
+            self._guard.check_blank(report.cabinet, report.date, is_new_and_unpriced=is_new and not fresh.has_prices)
 
         buildings.store_names(db, fresh.names)
         counts = {}
