@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import tempfile
+from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
 from typing import IO, TextIO
@@ -15,15 +16,18 @@ from .._compat import AirflowFailException, require_extra
 from ..collection.cabinets import every_cabinet, listed_cabinets
 from ..collection.collector import collect
 from ..collection.days import DayRange, days_between
-from ..collection.destination import Destination, Receipt
+from ..collection.destination import Destination, Receipt, cabinet_names
 from ..collection.phones import PhonePolicy
 from ..collection.run_info import RunInfo
 from ..destinations.files.folder import open_folder
+from ..destinations.files.formats import writer_of
+from ..destinations.spool import Spool
+from ..destinations.workbook.contents import Contents
 from ..destinations.workbook.previous import fetch_previous
-from ..destinations.workbook.spool import Spool
+from ..destinations.workbook.spool import SheetSpool
+from ..schema import layout
 from .arguments import FORMATS_BY_SUFFIX, WORKBOOK_SUFFIX
 from .connections import cian_connection
-from .flat_file import FlatFile
 
 # It has no start, so nothing is kept for a later run.
 RUN = RunInfo(dag_id="airflow-cian", run_id="export", task_id="export")
@@ -40,10 +44,10 @@ def export(args: argparse.Namespace, output: TextIO) -> int:
     job = _Export(args, period)
     write = job.write_workbook if path.suffix.lower() == WORKBOOK_SUFFIX else job.write_flat_file
     folder = open_folder(path.parent, "--output")
-    with tempfile.TemporaryFile() as spool, folder.locked(path.name), folder.replacing(path.name) as out:
-        receipts = write(spool, out)
+    with tempfile.TemporaryFile() as scratch, folder.locked(path.name), folder.replacing(path.name) as out:
+        receipts = write(scratch, out)
     records = sum(receipt.rows for receipt in receipts)
-    cabinets = len(_names(receipts))
+    cabinets = len(cabinet_names(receipts))
     print(f"Wrote {path}: {records:,} records of {cabinets} cabinet(s), {period.first} to {period.last}.", file=output)
     return 0
 
@@ -54,30 +58,26 @@ class _Export:
         self._period = period
         self._connection = cian_connection(args.conn_id)
 
-    def write_flat_file(self, spool: IO[bytes], out: IO[bytes]) -> list[Receipt]:
+    def write_flat_file(self, scratch: IO[bytes], out: IO[bytes]) -> list[Receipt]:
         output_format = FORMATS_BY_SUFFIX[self._args.output.suffix.lower()]
-        file = FlatFile(spool, output_format, PhonePolicy(self._args.phones or "keep"))
-        receipts = self._collect("Fetching days", self._period, file)
-        file.save(out, receipts)
+        write = writer_of(output_format)
+        spool = Spool(scratch, PhonePolicy(self._args.phones or "keep"))
+        receipts = self._collect("Fetching days", self._period, spool)
+        write(out, layout(add_account_id=True), spool.read_by_day(receipts))
         return receipts
 
-    def write_workbook(self, spool: IO[bytes], out: IO[bytes]) -> list[Receipt]:
+    def write_workbook(self, scratch: IO[bytes], out: IO[bytes]) -> list[Receipt]:
         require_extra("excel", "xlsxwriter")
         from ..destinations.workbook.sheets import write_workbook
 
-        records = Spool(spool)
-        records.phones = PhonePolicy(self._args.phones or "mask")
-        receipts = self._collect("Fetching days", self._period, records)
+        fetched_at = [datetime.now(timezone.utc)]
+        spool = SheetSpool(scratch, PhonePolicy(self._args.phones or "mask"))
+        receipts = self._collect("Fetching days", self._period, spool)
         previous = fetch_previous(self._period, partial(self._collect, "Fetching the period before"), warn=print)
-        write_workbook(
-            out,
-            records.read_by_day(receipts),
-            _names(receipts),
-            self._period.days,
-            language=self._args.language,
-            show_phones=True,  # They are already in the form that was asked for.
-            previous=previous,
-        )
+        batches = spool.read_by_day(receipts)
+        contents = Contents(self._period.days, cabinet_names(receipts), batches, fetched_at, previous)
+        # The phones are already in the form that was asked for.
+        write_workbook(out, contents, language=self._args.language, show_phones=True)
         return receipts
 
     def _collect(self, title: str, period: DayRange, destination: Destination) -> list[Receipt]:
@@ -86,7 +86,3 @@ class _Export:
         with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as progress:
             bar = progress.add_task(title, total=len(hooks) * len(period.days))
             return collect(hooks, period, destination, RUN, on_delivery=lambda receipt: progress.advance(bar))
-
-
-def _names(receipts: list[Receipt]) -> list[str]:
-    return list(dict.fromkeys(receipt.cabinet.name for receipt in receipts))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -53,6 +53,10 @@ class Receipt(msgspec.Struct):
     date: str
     rows: int
     result: Any
+
+
+def cabinet_names(receipts: Iterable[Receipt]) -> list[str]:
+    return list(dict.fromkeys(receipt.cabinet.name for receipt in receipts))
 
 
 class DestinationClosedError(AirflowException):

@@ -15,6 +15,7 @@ class RunInfo:
     task_id: str
     map_index: int = -1
     try_number: int = 1
+    has_retries_left: bool = False
     started_at: datetime | None = None
     """When the DAG run began, in UTC. Clearing a finished run moves it."""
     due_on: date | None = None

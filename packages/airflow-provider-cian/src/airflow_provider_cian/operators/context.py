@@ -14,12 +14,14 @@ from ..collection.run_info import RunInfo
 def read_context(task: BaseOperator, context: Mapping[str, Any]) -> RunInfo:
     """Only ``run_id`` is required, since users' unit tests pass a plain dict."""
     task_instance = context.get("ti")
+    try_number = getattr(task_instance, "try_number", 1)
     return RunInfo(
         dag_id=task.dag_id,
         run_id=context["run_id"],
         task_id=task.task_id,
         map_index=getattr(task_instance, "map_index", -1),
-        try_number=getattr(task_instance, "try_number", 1),
+        try_number=try_number,
+        has_retries_left=bool(task.retries) and try_number <= getattr(task_instance, "max_tries", 0),
         started_at=_started_at(context),
         due_on=_due_on(context),
         is_backfill=_of_dag_run(context, "run_type") == "backfill",

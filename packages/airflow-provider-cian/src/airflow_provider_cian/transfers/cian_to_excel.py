@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime, timezone
 from functools import partial
 from typing import Any
 
 from .._compat import AirflowFailException, require_extra
 from ..collection.days import DayRange
+from ..collection.destination import cabinet_names
+from ..collection.phones import PhonePolicy
 from ..collection.run_info import RunInfo
 from ..destinations.files.folder import Folder, open_folder
 from ..destinations.postgres.database import Database
+from ..destinations.workbook.contents import Contents
 from ..destinations.workbook.previous import fetch_previous, period_before
-from ..destinations.workbook.spool import Spool
+from ..destinations.workbook.spool import SheetSpool
 from ..destinations.workbook.stored import StoredPeriod, choose_stored_cabinets
 from ..operators.base import CianRangeOperator
 from ..operators.context import read_context
@@ -75,35 +78,26 @@ class CianToExcelOperator(CianRangeOperator):
             raise AirflowFailException(f"The range begins on {period.first}, so there is nothing to report yet.")
         folder, name = self._folder_and_name()
 
-        def write(*contents: Any, **more: Any) -> None:
-            with folder.locked(name), folder.replacing(name) as out:
-                write_workbook(out, *contents, **more, language=self.language, show_phones=self.show_phones)
-
-        if self.table is None:
-            self._from_cian(period, run, write, self._has_retries_left(context))
-        else:
-            self._from_table(period, self.table, write)
+        source = self._from_cian(period, run) if self.table is None else self._from_table(period, self.table)
+        with source as contents, folder.locked(name), folder.replacing(name) as out:
+            write_workbook(out, contents, language=self.language, show_phones=self.show_phones)
         self.log.info("Wrote %s", folder.url(name))
         return folder.url(name)
 
-    def _has_retries_left(self, context: Mapping[str, Any]) -> bool:
-        if not self.retries or "ti" not in context:
-            return False
-        return bool(context["ti"].try_number <= context["ti"].max_tries)
-
-    def _from_cian(self, period: DayRange, run: RunInfo, write: Callable[..., None], will_be_retried: bool) -> None:
+    @contextmanager
+    def _from_cian(self, period: DayRange, run: RunInfo) -> Iterator[Contents]:
         fetched_at = [datetime.now(timezone.utc)]
-        with tempfile.TemporaryFile() as file:
-            spool = Spool(file)
+        with tempfile.TemporaryFile() as scratch:
+            spool = SheetSpool(scratch, PhonePolicy())
             receipts = self._collect(period, spool, run)
             previous = None
             if self.compare:
                 collect = partial(self._collect, run=run)
-                previous = fetch_previous(period, collect, will_be_retried=will_be_retried)
-            cabinets = list(dict.fromkeys(receipt.cabinet.name for receipt in receipts))
-            write(spool.read_by_day(receipts), cabinets, period.days, fetched_at=fetched_at, previous=previous)
+                previous = fetch_previous(period, collect, will_be_retried=run.has_retries_left)
+            yield Contents(period.days, cabinet_names(receipts), spool.read_by_day(receipts), fetched_at, previous)
 
-    def _from_table(self, period: DayRange, table: str, write: Callable[..., None]) -> None:
+    @contextmanager
+    def _from_table(self, period: DayRange, table: str) -> Iterator[Contents]:
         with closing(Database(self.postgres_conn_id, table)) as database:
             database.check_was_loaded()
             with database.turn() as db:
@@ -113,14 +107,7 @@ class CianToExcelOperator(CianRangeOperator):
                 previous = None
                 if self.compare:
                     previous = StoredPeriod(db, database.tables, cabinets, period_before(period).days).tally()
-                write(
-                    stored.batches(),
-                    cabinets,
-                    period.days,
-                    fetched_at=stored.fetched_at,
-                    previous=previous,
-                    rebilled=stored.rebilled(),
-                )
+                yield Contents(period.days, cabinets, stored.batches(), stored.fetched_at, previous, stored.rebilled())
 
     def _folder_and_name(self) -> tuple[Folder, str]:
         path = str(self.path).strip()

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ..._compat import AirflowFailException, require_extra
+from ..._compat import AirflowFailException
 from ...accounts import sanitize_id
 from ...collection.destination import Cabinet, DayReport, Destination, Receipt
 from ...collection.phones import PhonePolicy
 from ...collection.run_info import RunInfo
 from ...schema import layout
 from .folder import open_folder
-from .formats import WRITERS
+from .formats import writer_of
 from .owners import Owner, claim_file
 
 
@@ -26,8 +26,7 @@ class DayFiles(Destination):
         add_snapshot_ts: bool,
         phones: PhonePolicy,
     ) -> None:
-        if output_format == "parquet":
-            require_extra("parquet", "pyarrow.parquet")
+        self._write = writer_of(output_format)
         if output_format == "csv":
             add_snapshot_ts = False
         self.snapshot_ts = _snapshot_ts(run) if add_snapshot_ts else None
@@ -47,9 +46,8 @@ class DayFiles(Destination):
                 self._remove(name, report.cabinet)
                 return None
             self._claim(name, report.cabinet)
-            write = WRITERS[self._format]
             with self._folder.replacing(name) as out:
-                write(out, self._fields, report.with_constant("snapshot_ts", self.snapshot_ts))
+                self._write(out, self._fields, report.with_constant("snapshot_ts", self.snapshot_ts))
         return self._folder.url(name)
 
     def still_has(self, receipt: Receipt) -> bool:

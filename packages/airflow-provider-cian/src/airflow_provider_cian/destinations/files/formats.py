@@ -10,6 +10,7 @@ from typing import IO, Any
 import msgspec
 
 from ... import schema
+from ..._compat import require_extra
 from ...schema import Batch, Field
 from .csv_writer import write_csv
 
@@ -21,6 +22,12 @@ def checked_format(output_format: str) -> str:
     if name not in WRITERS:
         raise ValueError(f"output_format must be one of {', '.join(WRITERS)}, not {output_format!r}.")
     return name
+
+
+def writer_of(output_format: str) -> Writer:
+    if output_format == "parquet":
+        require_extra("parquet", "pyarrow.parquet")
+    return WRITERS[output_format]
 
 
 def columns_in(content: bytes, output_format: str) -> list[str]:
@@ -54,10 +61,12 @@ def write_parquet(out: IO[bytes], fields: Sequence[Field], batches: Iterable[Bat
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    tables = []
-    for batch in batches:
-        columns = {field.name: _arrow_column(field.kind, batch[field.name]) for field in fields}
-        tables.append(pa.table(columns))
+    def table_of(batch: Batch) -> Any:
+        return pa.table({field.name: _arrow_column(field.kind, batch[field.name]) for field in fields})
+
+    tables = [table_of(batch) for batch in batches]
+    if not tables:  # A file without records still has its columns.
+        tables = [table_of({field.name: [] for field in fields})]
     pq.write_table(pa.concat_tables(tables), out)
 
 

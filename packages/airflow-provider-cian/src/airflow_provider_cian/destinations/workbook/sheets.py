@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import io
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, timezone
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import IO, Any
 
 import msgspec
 import xlsxwriter  # type: ignore[import-untyped]
 
-from ...schema import Batch
+from .contents import Contents
 from .languages import LANGUAGES, Language
 from .lines import AGAINST_PREVIOUS, BY_TYPE, MEASURES, REBILLING, Line, Lines, change
 from .painter import BLUE, Painter
@@ -22,41 +22,24 @@ SUMMARY_TABLE_ROW = 18  # Below the chart, which a long table would push off the
 MAX_DAYS_ON_AXIS = 16
 
 
-def write_workbook(
-    out: IO[bytes],
-    batches: Iterable[Batch],
-    cabinets: Sequence[str],
-    days: Sequence[str],
-    *,
-    language: str,
-    show_phones: bool,
-    fetched_at: Sequence[datetime] = (),
-    previous: Tally | None = None,
-    rebilled: Sequence[Mapping[str, object]] | None = None,
-) -> None:
-    """Write the workbook. The records wait on disk, so memory does not grow with them.
-
-    Args:
-        fetched_at: When the days were fetched from Cian, unless it was just now.
-        previous: The totals of the period to compare with.
-        rebilled: The lines of a sheet of re-billing, with the keys in ``REBILLING``.
-    """
-    tally = Tally(days)
+def write_workbook(out: IO[bytes], contents: Contents, *, language: str, show_phones: bool) -> None:
+    """Write the workbook. The records wait on disk, so memory does not grow with them."""
+    tally = Tally(contents.days)
     encoder = msgspec.json.Encoder(decimal_format="number")
     with tempfile.TemporaryFile() as waiting, io.BytesIO() as draft:
-        for batch in batches:
+        for batch in contents.batches:
             tally.count(batch)
             waiting.write(encoder.encode_lines([batch]))
         waiting.seek(0)
 
         book = xlsxwriter.Workbook(draft, {"in_memory": True})
-        report = _Report(book, LANGUAGES[language], tally, previous)
-        report.add_summary(cabinets, fetched_at or [datetime.now(timezone.utc)])
-        if previous is not None:
-            report.add_comparison(previous)
-        report.add_totals(cabinets)
-        if rebilled is not None:
-            report.add_rebilling(rebilled)
+        report = _Report(book, LANGUAGES[language], tally, contents.previous)
+        report.add_summary(contents.cabinets, contents.fetched_at)
+        if contents.previous is not None:
+            report.add_comparison(contents.previous)
+        report.add_totals(contents.cabinets)
+        if contents.rebilled is not None:
+            report.add_rebilling(contents.rebilled)
         report.add_blank_records()
         book.close()
 
