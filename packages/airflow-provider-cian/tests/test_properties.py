@@ -66,7 +66,7 @@ def test_the_fast_reader_takes_no_moment_that_the_careful_one_refuses(pair, plac
 def test_a_lookback_is_the_range_that_ends_yesterday_in_moscow(seconds, count):
     today = datetime.fromtimestamp(seconds + 3 * 3600, timezone.utc).date()
     context = {"run_id": "run", "logical_date": datetime.fromtimestamp(seconds, timezone.utc)}
-    run = read_context(SimpleNamespace(dag_id="dag", task_id="task"), context)
+    run = read_context(SimpleNamespace(dag_id="dag", task_id="task", retries=0), context)
     days = choose_range(run, lookback_days=count).days
     assert days == [str(today - timedelta(days=back)) for back in range(count, 0, -1)]
     assert days == choose_range(run, date_from=f"{today - timedelta(days=count):%d.%m.%Y}", date_to=days[-1]).days

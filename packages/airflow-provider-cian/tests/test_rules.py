@@ -8,7 +8,8 @@ from airflow.exceptions import AirflowException
 from airflow_provider_cian.collection.days import DayRange, choose_range
 from airflow_provider_cian.collection.destination import Cabinet
 from airflow_provider_cian.collection.run_info import RunInfo
-from airflow_provider_cian.destinations.mass_change import DayLoss, Permission, is_mass_change
+from airflow_provider_cian.destinations.mass_change import DayLoss, is_mass_change
+from airflow_provider_cian.destinations.permission import Permission
 from airflow_provider_cian.destinations.token_change import Event, check_new_token
 
 DAY = "2026-03-01"

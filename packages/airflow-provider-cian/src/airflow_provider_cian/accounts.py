@@ -96,6 +96,14 @@ def has_unlisted_cabinet(conn: Connection) -> bool:
     return token != "" and token not in listed
 
 
+def every_account_id(conn: Connection) -> list[str | None]:
+    """One id for each cabinet in the connection. ``None`` stands for the token in Password."""
+    ids: list[str | None] = [account.id for account in accounts_of(conn)]
+    if not ids or has_unlisted_cabinet(conn):
+        ids.insert(0, None)
+    return ids
+
+
 def _token_in_extra(conn: Connection, account_id: str | int) -> str:
     entries = read_entries(conn)
     matches = [entry for entry in entries if sanitize_id(entry.id) == sanitize_id(account_id)]

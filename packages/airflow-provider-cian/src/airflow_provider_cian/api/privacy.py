@@ -13,6 +13,11 @@ def without_phones(text: str) -> str:
     return _PHONE.sub(_blank_out, text)
 
 
+def safe_text(error: Exception) -> str:
+    """A library's error, fit for a log. A database quotes the refused row after the first line."""
+    return without_phones(str(error).partition("\n")[0])
+
+
 def _blank_out(found: re.Match[str]) -> str:
     if _ADDRESS_OR_TIME.fullmatch(found[0]):
         return found[0]

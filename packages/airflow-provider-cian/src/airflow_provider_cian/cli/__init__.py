@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TextIO
 
-from ..api.privacy import without_phones
+from ..api.privacy import safe_text
 from .arguments import parse_arguments
 
 PROCESS_CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
@@ -56,6 +56,5 @@ def _run(args: argparse.Namespace, output: TextIO) -> int:
     except AirflowException as error:
         print(f"airflow-cian: {error}")
     except Exception as error:
-        first_line = str(error).partition("\n")[0]  # A database quotes the refused row on the next lines.
-        print(f"airflow-cian: {type(error).__name__}: {without_phones(first_line)}")
+        print(f"airflow-cian: {type(error).__name__}: {safe_text(error)}")
     return 1

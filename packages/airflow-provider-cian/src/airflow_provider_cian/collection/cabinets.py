@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._compat import AirflowFailException, Connection
-from ..accounts import accounts_of, has_unlisted_cabinet, sanitize_id
+from ..accounts import accounts_of, every_account_id, has_unlisted_cabinet, sanitize_id
 from ..hooks import CianHook
 
 AccountIds = Sequence[str | int] | str | int
@@ -16,8 +16,7 @@ def choose_cabinets(conn_id: str, account_ids: AccountIds | None) -> list[CianHo
     connection = CianHook.get_connection(conn_id)  # Read once: on Airflow 3 each read is an API call.
     if account_ids is None:
         return [CianHook(conn_id, connection=connection)]
-    wants_all = str(account_ids).strip().lower() == "all"
-    ids = _all_ids(connection) if wants_all else _listed_ids(account_ids)
+    ids = _all_ids(connection) if wants_all(account_ids) else listed_ids(account_ids)
     if not ids:
         raise AirflowFailException(
             f"account_ids={account_ids!r} selects no cabinet of connection {conn_id!r}. "
@@ -27,14 +26,19 @@ def choose_cabinets(conn_id: str, account_ids: AccountIds | None) -> list[CianHo
 
 
 def listed_cabinets(connection: Connection, account_ids: AccountIds) -> list[CianHook]:
-    return [CianHook(connection.conn_id, account_id, connection=connection) for account_id in _listed_ids(account_ids)]
+    return _hooks(connection, listed_ids(account_ids))
 
 
 def every_cabinet(connection: Connection) -> list[CianHook]:
     """Make a hook for each token in a connection, whether it is in Password or in Extra."""
-    ids: list[str | None] = [account.id for account in accounts_of(connection)]
-    if not ids or has_unlisted_cabinet(connection):
-        ids.insert(0, None)
+    return _hooks(connection, every_account_id(connection))
+
+
+def wants_all(account_ids: AccountIds) -> bool:
+    return str(account_ids).strip().lower() == "all"
+
+
+def _hooks(connection: Connection, ids: Sequence[str | None]) -> list[CianHook]:
     return [CianHook(connection.conn_id, account_id, connection=connection) for account_id in ids]
 
 
@@ -48,7 +52,7 @@ def _all_ids(connection: Connection) -> list[str]:
     return ids
 
 
-def _listed_ids(account_ids: AccountIds) -> list[str]:
+def listed_ids(account_ids: AccountIds) -> list[str]:
     if isinstance(account_ids, str) and ("," in account_ids or "[" in account_ids):
         raise AirflowFailException(
             f"account_ids must be a list, not the text {account_ids!r}. "

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Set
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
+from typing import NamedTuple
 
 from .._compat import AirflowFailException
 from ..api.values import MOSCOW, read_day
@@ -14,6 +15,14 @@ MAX_DAYS = 3653  # Ten years.
 MAX_MONTHS = 120
 CATCH_UP_DAYS = 90
 ONE_DAY = timedelta(days=1)
+
+
+class DayPlan(NamedTuple):
+    """The days of one load into a destination that remembers its loads."""
+
+    to_fetch: list[str]
+    to_note: list[str]
+    """Noted as unfinished before any is fetched, so that even a killed task leaves a trace of what it missed."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,11 @@ class DayRange:
     def without_future(self) -> DayRange:
         return replace(self, last=min(self.last, today_in_moscow()))
 
+    def plan(self, newest_stored: date | None, unfinished: Set[str]) -> DayPlan:
+        """A load of given dates leaves the gap before them alone, and must not hide it from the next lookback."""
+        due = self.missed_days(newest_stored, unfinished) + self.days
+        return DayPlan(to_fetch=due if self.catches_up else self.days, to_note=due)
+
     def missed_days(self, newest_stored: date | None, unfinished: Set[str]) -> list[str]:
         """The days shortly before the range that are unfinished, or lie in the gap after the newest stored day."""
         within_reach = DayRange(self.first - timedelta(days=CATCH_UP_DAYS), self.first - ONE_DAY).without_future()
@@ -47,6 +61,13 @@ class DayRange:
 
 def today_in_moscow() -> date:
     return datetime.now(MOSCOW).date()
+
+
+def first_of_month(day: date, *, months_back: int) -> date:
+    first = day.replace(day=1)
+    for _ in range(months_back):
+        first = (first - ONE_DAY).replace(day=1)
+    return first
 
 
 def parse_day(value: object, name: str) -> date:
@@ -91,10 +112,7 @@ def _months_before(run: RunInfo, lookback_months: object) -> DayRange:
     if count >= MAX_MONTHS:
         raise AirflowFailException(f"lookback_months={count} and the current month exceed the limit of ten years.")
     due_on = _due_on(run)
-    first = due_on.replace(day=1)
-    for _ in range(count):
-        first = (first - ONE_DAY).replace(day=1)
-    return DayRange(first, due_on - ONE_DAY, catches_up=not run.is_backfill)
+    return DayRange(first_of_month(due_on, months_back=count), due_on - ONE_DAY, catches_up=not run.is_backfill)
 
 
 def _due_on(run: RunInfo) -> date:

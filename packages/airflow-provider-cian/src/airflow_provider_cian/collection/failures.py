@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._compat import AirflowException, AirflowFailException
-from ..api.privacy import without_phones
+from ..api.privacy import safe_text
 from ..api.records import RecordError
 
 MAX_SHOWN = 40
@@ -34,8 +34,7 @@ def safe_copy(error: Exception, who: str, day: str) -> AirflowException:
         return type(error)(str(error))
     if isinstance(error, RecordError):
         return AirflowException(f"{who}: Cian's answer for {day} cannot be read: {error}.")
-    first_line = str(error).partition("\n")[0]  # A database quotes the refused row on the next lines.
-    return AirflowException(f"{who}: {type(error).__name__}: {without_phones(first_line)}")
+    return AirflowException(f"{who}: {type(error).__name__}: {safe_text(error)}")
 
 
 def summarise(failures: Sequence[Failure], total: int) -> AirflowException:

@@ -38,6 +38,10 @@ class PhonePolicy:
         mode = form.partition(":")[0]
         return MODES.index(self.mode) > MODES.index(mode)
 
+    def for_stored(self, form: str) -> PhonePolicy:
+        """What to apply to phones that are stored in a laxer form. A masked or hashed number can only be dropped."""
+        return self if form == "keep" else PhonePolicy("drop")
+
     def apply(self, batch: Batch) -> Batch:
         if self.mode == "keep" and not self.erased:
             return batch

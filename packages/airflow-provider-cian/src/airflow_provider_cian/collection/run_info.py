@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timezone
 
 
 @dataclass(frozen=True)
@@ -28,3 +28,11 @@ class RunInfo:
         if self.started_at is None:
             return None
         return self.dag_id, self.run_id, self.started_at.isoformat()
+
+    def snapshot_time(self) -> datetime:
+        """What ranks this run's view of a day against another run's."""
+        now = datetime.now(timezone.utc)
+        if self.started_at is None:
+            return now
+        # Airflow 2's `dags test` starts a run at the date given, and a future one would outrank every later run.
+        return min(self.started_at, now)

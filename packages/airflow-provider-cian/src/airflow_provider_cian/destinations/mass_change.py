@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -10,9 +9,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from .._compat import AirflowException
-from .._http import parse_flag
-from ..accounts import sanitize_id
 from ..collection.destination import BlankDayHeldError, Cabinet, DayHeldError
+from .permission import Permission, how_to_allow
 
 REFUSED_FROM_DAYS = 3
 REFUSED_FROM_RECORDS = 10
@@ -70,33 +68,8 @@ def is_mass_change(held: Sequence[DayLoss]) -> bool:
     return len(held) >= REFUSED_FROM_DAYS or stored_records >= REFUSED_FROM_RECORDS
 
 
-@dataclass(frozen=True)
-class Permission:
-    """The cabinets for which the user accepts whatever Cian answers."""
-
-    for_all: bool = False
-    labels: frozenset[str] = frozenset()
-
-    @classmethod
-    def read(cls, allow_mass_change: object) -> Permission:
-        """Read the parameter, which a template may have turned into text such as ``False`` or ``['111']``."""
-        value = allow_mass_change or False
-        if isinstance(value, Iterable) and not isinstance(value, str):
-            return cls(labels=frozenset(map(sanitize_id, value)))
-        text = str(value).strip()
-        if parse_flag(text) and not text.isdecimal():  # "1" is a cabinet's id.
-            return cls(for_all=True)
-        if parse_flag(text) is False:
-            return cls()
-        names = re.findall(r"""[^\[\](),'"]+""", text)
-        return cls(labels=frozenset(map(sanitize_id, names)))
-
-    def covers(self, cabinet: Cabinet) -> bool:
-        return self.for_all or sanitize_id(cabinet.name) in self.labels
-
-
-def how_to_allow(cabinet: Cabinet) -> str:
-    return f"run once with allow_mass_change=[{cabinet.name!r}], or True for every cabinet"
+def highest(prices: Iterable[float | None]) -> float | None:
+    return max((price for price in prices if price is not None), default=None)
 
 
 class MassChangeGuard:
@@ -114,20 +87,25 @@ class MassChangeGuard:
         if newest_day_with_records is not None:
             self._silent_since[cabinet] = newest_day_with_records
 
-    def saw_prices(self, cabinet: Cabinet) -> None:
-        self._silent_since.pop(cabinet, None)
+    def check_answer(self, cabinet: Cabinet, day: str, top_price: float | None, stored_records: int | None) -> None:
+        """Hold a day that has nothing stored and nothing billed. On a bad night it must not count as loaded.
 
-    def check_blank(self, cabinet: Cabinet, day: str, *, is_new_and_unpriced: bool) -> None:
-        """Hold a day that has nothing stored and nothing billed. On a bad night it must not count as loaded."""
-        if self._permission.covers(cabinet) or cabinet in self._released:
+        Args:
+            top_price: The highest price in Cian's answer, or ``None`` if it has no price.
+            stored_records: ``None`` if the day was never loaded.
+        """
+        if top_price is not None:
+            self._silent_since.pop(cabinet, None)
+        is_billed = top_price is not None and top_price > 0
+        if is_billed or stored_records or self._is_believed(cabinet):
             return
-        if is_new_and_unpriced:
+        if top_price is None and stored_records is None:
             self._new_unpriced_days.setdefault(cabinet, set()).add(day)
         raise BlankDayHeldError(f"{day} is held back.")
 
-    def check(self, cabinet: Cabinet, loss: DayLoss) -> None:
-        """Raise ``DayHeldError`` unless the day may be written now."""
-        if not loss.is_held or self._permission.covers(cabinet) or cabinet in self._released:
+    def check_loss(self, cabinet: Cabinet, loss: DayLoss) -> None:
+        """Hold a day that would lose most of what is stored."""
+        if not loss.is_held or self._is_believed(cabinet):
             return
         self._held.setdefault(cabinet, []).append(loss)
         raise DayHeldError(f"{loss.date} is held back.")
@@ -140,6 +118,9 @@ class MassChangeGuard:
             raise AirflowException(_refusal(cabinet, held))
         self._check_silence(cabinet, emptied_days=len(held))
         self._released.add(cabinet)
+
+    def _is_believed(self, cabinet: Cabinet) -> bool:
+        return self._permission.covers(cabinet) or cabinet in self._released
 
     def _check_silence(self, cabinet: Cabinet, emptied_days: int) -> None:
         last_heard = self._silent_since.get(cabinet)

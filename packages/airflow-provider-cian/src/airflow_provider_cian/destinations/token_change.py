@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .._compat import AirflowException, AirflowFailException
 from ..collection.destination import Cabinet, FetchDay
 from ..schema import Batch
-from .mass_change import how_to_allow
+from .permission import how_to_allow
 
 DAYS_TO_TRY = 3
 """How many of the newest stored days with records may vouch for a new token."""

@@ -16,7 +16,7 @@ from .. import CONNECTION_FORM, DEFAULT_HOST
 from .._compat import AirflowException, AirflowFailException, BaseHook, Connection
 from .._http import HttpError, Retry, endpoint_from
 from .._http.retry import RateLimit
-from ..accounts import accounts_of, label_of, resolve_token
+from ..accounts import every_account_id, label_of, resolve_token
 from ..api.answers import lists_errors, split_records
 from ..api.pace import Pace
 from ..api.privacy import without_phones
@@ -171,7 +171,7 @@ class CianHook(BaseHook):
     def test_connection(self) -> tuple[bool, str]:
         """Ask for today's records: as this cabinet or, with no ``account_id``, as each one in the connection."""
         try:
-            account_ids = self._accounts_to_test()
+            account_ids = every_account_id(self.connection) if self.account_id is None else [self.account_id]
             for account_id in account_ids:
                 with closing(CianHook(self.cian_conn_id, account_id, connection=self.connection)) as hook:
                     hook.get_raw_reports(datetime.now(MOSCOW).date())
@@ -180,14 +180,6 @@ class CianHook(BaseHook):
         if len(account_ids) == 1:
             return True, "Connection successful"
         return True, f"Connection successful: {len(account_ids)} cabinets answered"
-
-    def _accounts_to_test(self) -> list[str | int | None]:
-        if self.account_id is not None:
-            return [self.account_id]
-        account_ids: list[str | int | None] = [account.id for account in accounts_of(self.connection)]
-        if self.connection.password or not account_ids:
-            account_ids.insert(0, None)
-        return account_ids
 
     def _request(
         self,

@@ -53,21 +53,17 @@ class StoredDays:
         return date.fromisoformat(rows[0]["date"]) if rows else None
 
     def days_to_fetch(self, day_range: DayRange) -> list[str]:
-        """The range and the days missed before it. New ones are noted first, so that a killed task leaves a trace."""
+        """The range and the days missed before it. Those without a row get an empty one that is due."""
         rows = self._db.select(
             f"SELECT date, toDate(snapshot_ts, 'Europe/Moscow') <= date AS is_unfinished FROM {_CURRENT}", key=self._key
         )
         known = {row["date"] for row in rows}
-        days = day_range.days
         newest = max((day for day in map(date.fromisoformat, known) if day <= day_range.last), default=None)
-        if day_range.catches_up:
-            unfinished = {row["date"] for row in rows if row["is_unfinished"]}
-            days = day_range.missed_days(newest, unfinished) + days
-        # A load of given dates leaves the gap before them alone, and must not hide it from the next lookback.
-        unknown = {*days, *day_range.missed_days(newest, unfinished=set())} - known
-        due = [{"cabinet_key": self._key, "date": day, "snapshot_ts": NEVER_LOADED} for day in sorted(unknown)]
+        plan = day_range.plan(newest, unfinished={row["date"] for row in rows if row["is_unfinished"]})
+        new_days = [day for day in plan.to_note if day not in known]
+        due = [{"cabinet_key": self._key, "date": day, "snapshot_ts": NEVER_LOADED} for day in new_days]
         self._db.insert("days", due)
-        return days
+        return plan.to_fetch
 
     def tighten_phones(self, policy: PhonePolicy) -> None:
         """Apply a stricter setting to every stored day, and remove the snapshots that still hold the numbers."""
@@ -87,6 +83,5 @@ class StoredDays:
         row = self.read(day)
         if row is None or not row["id"] or not policy.is_stricter_than(row["phones"]):
             return
-        if row["phones"] != "keep":
-            policy = PhonePolicy("drop")  # No other form can be made from a masked or hashed number.
+        policy = policy.for_stored(row["phones"])
         self.write({**policy.apply(row), "phones": policy.form})  # Of two equal snapshots, the later one counts.

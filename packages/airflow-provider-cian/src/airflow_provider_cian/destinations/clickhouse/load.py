@@ -10,12 +10,13 @@ from ...collection.days import DayRange
 from ...collection.destination import Cabinet, DayReport, Destination, FetchDay, Receipt
 from ...collection.phones import PhonePolicy
 from ...schema import UNKNOWN_NAME, Batch
-from ..mass_change import MassChangeGuard, Permission
+from ..mass_change import MassChangeGuard, highest
+from ..permission import Permission
 from ..token_change import check_new_token
 from . import cabinets
 from .comparison import measure_loss
 from .days import NEVER_LOADED, StoredDays, moment_in
-from .session import Session
+from .session import Row, Session
 from .tables import ARRAY_FIELDS, Tables, prepare_tables
 
 
@@ -64,14 +65,9 @@ class DayRows(Destination):
         stored = days.read(report.date)
         if stored is not None and moment_in(stored["snapshot_ts"]) > self._snapshot_ts:
             return {"stale_days": 1}
-        has_prices = any(price is not None for price in fresh["billing_price"])
-        if has_prices:
-            self._guard.saw_prices(report.cabinet)
+        self._guard.check_answer(report.cabinet, report.date, highest(fresh["billing_price"]), _records_in(stored))
         if stored is not None and stored["id"]:
-            self._guard.check(report.cabinet, measure_loss(report.date, stored, fresh))
-        elif not any(price and price > 0 for price in fresh["billing_price"]):
-            is_new = stored is None or moment_in(stored["snapshot_ts"]) == NEVER_LOADED
-            self._guard.check_blank(report.cabinet, report.date, is_new_and_unpriced=is_new and not has_prices)
+            self._guard.check_loss(report.cabinet, measure_loss(report.date, stored, fresh))
         self._write_names(names)
         days.write({"date": report.date, "snapshot_ts": self._snapshot_ts, "phones": self.phones.form, **fresh})
         return {}
@@ -103,6 +99,13 @@ class DayRows(Destination):
                     rows.append({"building_id": building_id, "name": name, "snapshot_ts": self._snapshot_ts})
             self._db.insert("buildings", rows)
             self._names_written |= names
+
+
+def _records_in(stored: Row | None) -> int | None:
+    """``None`` for a day that was never loaded."""
+    if stored is None or moment_in(stored["snapshot_ts"]) == NEVER_LOADED:
+        return None
+    return len(stored["id"])
 
 
 def _read_columns(report: DayReport) -> tuple[Batch, dict[int, str]]:

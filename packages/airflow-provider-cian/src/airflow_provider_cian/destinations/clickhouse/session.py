@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from clickhouse_connect.driver.exceptions import OperationalError
 
-from ...api.privacy import without_phones
+from ...api.privacy import safe_text
 from ...collection.destination import DestinationClosedError
 
 Row = dict[str, Any]
@@ -60,5 +60,4 @@ class Session:
             try:
                 yield
             except OperationalError as error:
-                cause = without_phones(str(error).partition("\n")[0])
-                raise DestinationClosedError(f"The connection to ClickHouse was lost: {cause}") from None
+                raise DestinationClosedError(f"The connection to ClickHouse was lost: {safe_text(error)}") from None

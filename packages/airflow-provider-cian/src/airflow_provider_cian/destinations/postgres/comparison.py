@@ -10,7 +10,7 @@ from dataclasses import replace
 from ...collection.destination import DayReport
 from ...schema import Batch
 from ..files.csv_writer import write_csv
-from ..mass_change import DayLoss, Filled
+from ..mass_change import DayLoss, Filled, highest
 from .columns import COMPARED
 from .ledger import Contents
 from .session import Transaction, sql_file
@@ -23,8 +23,7 @@ class FreshDay:
 
     def __init__(self, report: DayReport) -> None:
         self.names: dict[int, str] = {}
-        self.is_billed = False
-        self.has_prices = False
+        self.top_price: float | None = None
         out = io.BytesIO()
         write_csv(out, COMPARED, self._noting_names(report.batches), exact=True)
         self.csv = out.getvalue().replace(b"\0", b"")
@@ -32,8 +31,7 @@ class FreshDay:
 
     def _noting_names(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         for batch in batches:
-            self.is_billed |= any(batch["is_targeted"])
-            self.has_prices |= any(price is not None for price in batch["billing_price"])
+            self.top_price = highest([self.top_price, *batch["billing_price"]])
             names = dict(zip(batch["newbuilding_id"], batch["newbuilding_name"], strict=True))
             names.pop(None, None)
             for building_id, name in names.items():

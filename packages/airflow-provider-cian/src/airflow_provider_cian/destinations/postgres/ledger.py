@@ -71,31 +71,17 @@ def was_edited(db: Transaction, entry: Entry, contents: Contents) -> bool:
     return contents.records > 0 and bool(db.run(sql_file("prices_unlike_log")))
 
 
-def missed_days(db: Transaction, day_range: DayRange) -> list[str]:
-    """The days before the range that this load should fetch too."""
-    if not day_range.catches_up:
-        return []
-    unfinished = {day for (day,) in db.run(sql_file("unfinished_days"))}
-    return day_range.missed_days(_newest_day(db, day_range), unfinished)
-
-
-def gap_before(db: Transaction, day_range: DayRange) -> list[str]:
-    """The days between the newest stored one and the range."""
-    return day_range.missed_days(_newest_day(db, day_range), unfinished=set())
-
-
-def _newest_day(db: Transaction, day_range: DayRange) -> date | None:
+def days_to_fetch(db: Transaction, day_range: DayRange) -> list[str]:
+    """The range and the days missed before it, which are all marked as unfinished."""
     query = "SELECT max(date) FROM {ledger} WHERE account_id = %(account_id)s AND date <= %(last)s"
-    newest: date | None = db.value(query, last=day_range.last)
-    return newest
+    newest_stored = db.value(query, last=day_range.last)
+    unfinished = {day for (day,) in db.run(sql_file("unfinished_days"))}
+    plan = day_range.plan(newest_stored, unfinished)
+    db.run(sql_file("mark_unfinished"), days=plan.to_note)
+    return plan.to_fetch
 
 
 def newest_day_with_records(db: Transaction, day_range: DayRange) -> date | None:
     query = "SELECT max(date) FROM {ledger} WHERE account_id = %(account_id)s AND date <= %(last)s AND row_count > 0"
     newest: date | None = db.value(query, last=day_range.last)
     return newest
-
-
-def mark_unfinished(db: Transaction, days: list[str]) -> None:
-    """Note the days before fetching them, so that even a killed task leaves a trace of what it missed."""
-    db.run(sql_file("mark_unfinished"), days=days)

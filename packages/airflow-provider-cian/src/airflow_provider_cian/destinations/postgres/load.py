@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from datetime import datetime
 
 from ..._compat import AirflowException
 from ...collection.days import DayRange, today_in_moscow
-from ...collection.destination import Cabinet, DayReport, Destination, FetchDay, Receipt
+from ...collection.destination import Cabinet, DayReport, Destination, DestinationClosedError, FetchDay, Receipt
 from ...collection.phones import PhonePolicy
-from ..mass_change import MassChangeGuard, Permission
+from ..mass_change import MassChangeGuard
+from ..permission import Permission
 from ..token_change import check_new_token
 from . import advice, buildings, cabinets, comparison, ledger
 from .columns import IGNORING_PHONES
@@ -39,14 +41,11 @@ class DayTables(Destination):
     def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, fetch: FetchDay) -> list[str]:
         self._check_token(cabinet, fetch)
         with self._turn(cabinet) as db:
-            missed_days = ledger.missed_days(db, day_range)
-            days = missed_days + day_range.days
-            # A load of given dates leaves the gap before them alone, and must not hide it from the next lookback.
-            ledger.mark_unfinished(db, sorted({*days, *ledger.gap_before(db, day_range)}))
+            days = ledger.days_to_fetch(db, day_range)
             if day_range.catches_up:
                 self._guard.expect_records(cabinet, ledger.newest_day_with_records(db, day_range))
             lax_days = days_to_tighten(db, self.phones)
-        self._missed_days[cabinet] = set(missed_days)
+        self._missed_days[cabinet] = set(days) - set(day_range.days)
         for day in lax_days:
             with self._turn(cabinet, day) as db:
                 tighten_day(db, self.phones)
@@ -75,10 +74,19 @@ class DayTables(Destination):
         with self._database.session.transaction() as db:
             return buildings.stored_name(db, building_id)
 
-    def advice_on_failure(self) -> list[str]:
-        """How to give up the days before the range that this load could not finish either."""
-        failed = {cabinet: days for cabinet, days in self._missed_days.items() if days}
-        return [advice.how_to_give_up(self._tables, cabinet, days) for cabinet, days in failed.items()]
+    @contextmanager
+    def advising_on_failure(self) -> Iterator[None]:
+        """Add to a load's error how to give up the days before its range that it could not finish either."""
+        try:
+            yield
+        except DestinationClosedError:
+            raise
+        except AirflowException as error:
+            failed = {cabinet: days for cabinet, days in self._missed_days.items() if days}
+            if not failed:
+                raise
+            lines = [advice.how_to_give_up(self._tables, cabinet, days) for cabinet, days in failed.items()]
+            raise type(error)("\n".join([str(error), *lines])) from None
 
     def _check_token(self, cabinet: Cabinet, fetch: FetchDay) -> None:
         with self._turn(cabinet) as db:
@@ -98,12 +106,8 @@ class DayTables(Destination):
         if ledger.was_edited(db, entry, stored):
             raise advice.edited_by_hand(self._tables, report.cabinet, report.date)
 
-        if fresh.has_prices:
-            self._guard.saw_prices(report.cabinet)
-        if not stored.records and not fresh.is_billed:
-            is_new = entry.snapshot_ts is None
-            self._guard.check_blank(report.cabinet, report.date, is_new_and_unpriced=is_new and not fresh.has_prices)
-
+        stored_records = None if entry.snapshot_ts is None else stored.records
+        self._guard.check_answer(report.cabinet, report.date, fresh.top_price, stored_records)
         buildings.store_names(db, fresh.names)
         counts = {}
         if is_new_answer:
@@ -133,7 +137,7 @@ class DayTables(Destination):
         if phones_change_form:  # That is our doing, and must not be logged as Cian's.
             db = db.using(IGNORING_PHONES)
         loss = comparison.compare(db, report.date, stored)
-        self._guard.check(report.cabinet, loss)
+        self._guard.check_loss(report.cabinet, loss)
         counts = comparison.write_differences(db)
         if phones_change_form:
             db.run(sql_file("copy_phones"))

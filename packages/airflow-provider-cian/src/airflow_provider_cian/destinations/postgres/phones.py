@@ -21,8 +21,7 @@ def tighten_day(db: Transaction, policy: PhonePolicy) -> None:
     entry = ledger.lock_day(db)
     if not policy.is_stricter_than(entry.phones):
         return  # Another load was first.
-    if entry.phones != "keep":
-        policy = PhonePolicy("drop")  # No other form can be made from a masked or hashed number.
+    policy = policy.for_stored(entry.phones)
 
     phones = db.run("SELECT DISTINCT unnest(ARRAY[{phones}]) FROM {records} WHERE {this_day}")
     conversions = json.dumps({phone: policy.convert(phone) for (phone,) in phones if phone is not None})

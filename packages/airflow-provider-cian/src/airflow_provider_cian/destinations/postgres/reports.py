@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 
+from ...api.privacy import safe_text
 from .columns import PIECES
 from .session import Session, Transaction, sql_file, sqlstate_of
 from .tables import INSUFFICIENT_PRIVILEGE, Tables, take_turn
@@ -32,7 +33,7 @@ def create_reports(session: Session, tables: Tables) -> None:
         log.warning(
             "This role may not create the reports on %s (%s). Their owner can, with this SQL:\n%s",
             tables.by_role["records"],
-            str(error).partition("\n")[0],
+            safe_text(error),
             script,
         )
 

@@ -10,7 +10,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from ...api.privacy import without_phones
+from ...api.privacy import safe_text
 from ...collection.destination import DestinationClosedError
 
 LOCK_WAIT_SECONDS = 120.0
@@ -121,8 +121,7 @@ class Session:
 
     def _reason_to_stop(self, error: Exception) -> str | None:
         if self._connection.closed:
-            cause = without_phones(str(error).partition("\n")[0])
-            return f"The connection to PostgreSQL was lost: {cause}"
+            return f"The connection to PostgreSQL was lost: {safe_text(error)}"
         if sqlstate_of(error) == LOCK_NOT_AVAILABLE:
             return (
                 f"Gave up after waiting {LOCK_WAIT_SECONDS:g} s for a lock on {self._pieces['records']} or its "

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from ..._compat import AirflowFailException
+from ...api.privacy import safe_text
 from ...schema import layout
 from .columns import PIECES
 from .session import Transaction, sql_file, sqlstate_of
@@ -92,7 +93,7 @@ def _run_as_owner(db: Transaction, tables: Tables, script: str) -> None:
     except Exception as error:
         if sqlstate_of(error) != INSUFFICIENT_PRIVILEGE:
             raise
-        cause = str(error).partition("\n")[0]
+        cause = safe_text(error)
         raise AirflowFailException(
             f"This role may not create or upgrade the tables of {tables.by_role['records']} ({cause}). Ask their owner "
             f"to run this SQL.\n\nBEGIN;\n{script.format_map(tables.by_role | PIECES)}"

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 
 from ..._compat import AirflowException, AirflowFailException
-from ...collection.days import ONE_DAY, DayRange
+from ...collection.days import ONE_DAY, DayRange, first_of_month
 from ...collection.destination import DayReport, Destination
 from .totals import Tally
 
@@ -21,10 +21,7 @@ def period_before(period: DayRange) -> DayRange:
     if not is_whole_months:
         return DayRange(last - (period.last - period.first), last)
     months = {day[:7] for day in period.days}
-    first = period.first
-    for _ in months:
-        first = (first - ONE_DAY).replace(day=1)
-    return DayRange(first, last)
+    return DayRange(first_of_month(period.first, months_back=len(months)), last)
 
 
 def fetch_previous(

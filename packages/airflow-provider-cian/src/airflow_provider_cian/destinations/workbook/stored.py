@@ -11,7 +11,7 @@ from ... import schema
 from ..._compat import AirflowException, AirflowFailException
 from ...accounts import sanitize_id
 from ...api.values import MOSCOW
-from ...collection.cabinets import AccountIds
+from ...collection.cabinets import AccountIds, listed_ids, wants_all
 from ...collection.days import today_in_moscow
 from ..postgres.session import Transaction
 from ..postgres.tables import Tables
@@ -43,12 +43,10 @@ class _LoadedDay(NamedTuple):
 def choose_stored_cabinets(db: Transaction, account_ids: AccountIds | None) -> list[str]:
     """Those listed, or else each one that a load has ever tried, since a total must not leave one out unnoticed."""
     stored = [cabinet for (cabinet,) in db.run("SELECT DISTINCT account_id FROM {ledger} ORDER BY 1")]
-    if account_ids is None or str(account_ids).strip().lower() == "all":
+    if account_ids is None or wants_all(account_ids):
         return stored
-    listed = [account_ids] if isinstance(account_ids, str | int) else account_ids
     # A cabinet without a label is stored under its connection's id, which is not sanitised.
-    names = [str(name) if name in stored else sanitize_id(name) for name in listed]
-    return list(dict.fromkeys(names))
+    return [name if name in stored else sanitize_id(name) for name in listed_ids(account_ids)]
 
 
 class StoredPeriod:
