@@ -58,6 +58,24 @@ def test_both_agree_with_airflows_runs_across_daylight_saving(cron, zone, change
     assert [tick for midnight in midnights for tick in every(cron, -DAY, zone)(midnight.add(days=1))] == expected
 
 
+def test_a_period_that_starts_in_the_repeated_hour_keeps_the_tick_in_it():
+    first_quarter_to_three = at("2026-10-25T00:45")
+    ticks = every("30 2 * * *", timedelta(hours=26), "Europe/Berlin")(first_quarter_to_three)
+    assert ticks == [at("2026-10-25T01:30"), at("2026-10-26T01:30")]
+
+
+@pytest.mark.parametrize(
+    ("cron", "date", "tick"),
+    [
+        ("*/30 0-5 * * *", "2026-03-29T01:00", "2026-03-29T01:00"),
+        ("*/30 0-5 * * *", "2026-10-25T00:45", "2026-10-24T23:30"),
+        pytest.param("0 * * * 1-5", "2026-10-25T23:20", "2026-10-25T23:00", id="the first hour after that weekend"),
+    ],
+)
+def test_latest_on_a_schedule_that_pauses_around_a_change_of_the_clocks(cron, date, tick):
+    assert latest(cron, "Europe/Berlin")(at(date)) == at(tick)
+
+
 def test_a_day_has_25_hourly_ticks_when_the_clocks_go_back():
     assert len(every("0 * * * *", DAY, "Europe/Berlin")(at("2026-10-24T22:00"))) == 25
 
