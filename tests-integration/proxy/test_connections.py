@@ -11,7 +11,7 @@ from proxy.harness import documented
 
 from dagrun_proxy.errors import CollectionError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
-from dagrun_proxy.hooks.dags import task_ids_of
+from dagrun_proxy.hooks.dags import tasks_of
 from dagrun_proxy.hooks.session import Session
 
 
@@ -36,7 +36,7 @@ def test_the_version_is_detected_or_taken_from_the_extra(source, wiretap, connec
     tap.requests.clear()
     connect("source", source.connection | {"host": tap.url, "extra": json.dumps({"api_version": version})})
     with AirflowApiHook("source") as hook:
-        assert task_ids_of(hook, "live") == ["obey"]
+        assert [task.task_id for task in tasks_of(hook, "live")] == ["obey"]
     assert not any("version" in request.path for request in tap.requests)
 
 

@@ -15,7 +15,7 @@ from dagrun_proxy.models import FetchRunsRequest, ObservationWindow, PartitionRa
 from dagrun_proxy.origins.dagster import DagsterOrigin
 from dagrun_proxy.origins.dagster.followed import Followed
 from dagrun_proxy.origins.dagster.meaning import keys_between
-from dagrun_proxy.origins.partitions import UnreadableError
+from dagrun_proxy.origins.named_dates import UnreadableError
 from dagrun_proxy.origins.server import ServerError
 
 

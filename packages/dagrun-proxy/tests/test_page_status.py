@@ -10,7 +10,7 @@ from dagrun_proxy.models import Problem, RunState
 from dagrun_proxy.status.aliases import Alias, gather_aliases
 from dagrun_proxy.status.missing import why_missing
 from dagrun_proxy.status.notes import AliasNotes, Notes, Waiting
-from dagrun_proxy.status.stored import Collector, StoredDag, StoredRun
+from dagrun_proxy.status.stored import StoredCollector, StoredDag, StoredRun
 from dagrun_proxy.status.wait import Ask, explain_wait
 from dagrun_proxy.ui.sensor import last_poke
 
@@ -28,7 +28,7 @@ def ours(state="success", task="success", queued=DATE, **conf):
 def alias_with(run=None, waiting=None):
     noted = AliasNotes("a", "job", waiting=[waiting] if waiting else [])
     dag = StoredDag(is_proxy=True, is_paused=False)
-    collector = Collector(Notes("relay", "collect", "source", COLLECTED, COLLECTED, [noted], []), dag)
+    collector = StoredCollector(Notes("relay", "collect", "source", COLLECTED, COLLECTED, [noted], []), dag)
     return Alias("a", dag, collector, noted, runs={DATE: run} if run else {})
 
 
@@ -102,7 +102,7 @@ def test_a_wait_has_one_main_reason(ask, run, reason):
 def collector_of(name, collected_at, *, problem=None, is_paused=False):
     problems = [Problem("source", "a", problem)] if problem else []
     notes = Notes(name, "collect", "source", collected_at, None, [AliasNotes("a", "job")], problems)
-    return Collector(notes, StoredDag(is_proxy=False, is_paused=is_paused))
+    return StoredCollector(notes, StoredDag(is_proxy=False, is_paused=is_paused))
 
 
 def test_an_alias_has_the_problems_of_all_its_working_collectors():

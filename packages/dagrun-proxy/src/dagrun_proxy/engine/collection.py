@@ -14,7 +14,7 @@ from dagrun_proxy.engine.sides import Sides
 from dagrun_proxy.engine.source import Reading
 from dagrun_proxy.engine.target.proxies import ProxyDags
 from dagrun_proxy.engine.window import READING_LIFE
-from dagrun_proxy.engine.write.backlog import Marker
+from dagrun_proxy.engine.write.backlog import BacklogMarker
 from dagrun_proxy.engine.write.editor import RunEditor
 from dagrun_proxy.engine.write.writer import Outcome, Progress, Writer
 from dagrun_proxy.models import ExternalRunEvent, Problem, Span
@@ -108,7 +108,7 @@ def _deliver(
 
 def _write(sides: Sides, plan: Plan, reading: Reading, proxies: ProxyDags, progress: Progress | None) -> Outcome:
     editor = RunEditor(sides.settings, sides.hook, deadline=reading.began + READING_LIFE)
-    marker = Marker(sides.hook, plan.steps, set(proxies.paused))
+    marker = BacklogMarker(sides.hook, plan.steps, set(proxies.paused))
     return Writer(editor, marker, progress).apply(plan.steps)
 
 

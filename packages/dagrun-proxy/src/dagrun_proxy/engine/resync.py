@@ -18,12 +18,6 @@ _SHORTEST_SLICE = timedelta(minutes=10)
 _FASTEST_GROWTH = 16
 
 
-def is_this_hour(moment: datetime | None, now: datetime) -> bool:
-    """Tell whether something that is done hourly by the clock has been done."""
-    hour = now.replace(minute=0, second=0, microsecond=0)
-    return moment is not None and hour <= moment < hour + timedelta(hours=1)
-
-
 def resync(sides: Sides, due: Marks, since: datetime, until: datetime) -> Iterator[Report]:
     """Collect the completion times from `since` to `until` for these aliases, and yield each slice's report."""
     base = Assignment({}, trusted=due.keys(), announce_from=announcement_starts(due), skips_before_start=True)

@@ -9,10 +9,10 @@ from dagrun_proxy.engine.collection import collect
 from dagrun_proxy.engine.mark_store import MarkStore
 from dagrun_proxy.engine.marks import Entry, Marks, announcement_starts, distrusted_aliases
 from dagrun_proxy.engine.report import Report
-from dagrun_proxy.engine.resync import is_this_hour, resync
+from dagrun_proxy.engine.resync import resync
 from dagrun_proxy.engine.sides import Sides
 from dagrun_proxy.engine.target.announcements import announcing_since
-from dagrun_proxy.engine.window import SETTLING_TIME, Coverage
+from dagrun_proxy.engine.window import SETTLING_TIME, Coverage, is_this_hour
 
 
 class Tracker:

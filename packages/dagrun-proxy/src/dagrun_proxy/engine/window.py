@@ -53,3 +53,9 @@ class Coverage:
         # If a later collection has overtaken this one, this sets its mark back, on purpose: this one may have
         # written something outdated since, and only reading that time again repairs it.
         return min(max(saved, read_to), self.began - SETTLING_TIME)
+
+
+def is_this_hour(moment: datetime | None, now: datetime) -> bool:
+    """Tell whether something that is done hourly by the clock has been done."""
+    hour = now.replace(minute=0, second=0, microsecond=0)
+    return moment is not None and hour <= moment < hour + timedelta(hours=1)

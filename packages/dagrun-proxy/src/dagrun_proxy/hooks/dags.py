@@ -7,7 +7,7 @@ from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook, dag_path
 from dagrun_proxy.hooks.paging import check_size
 from dagrun_proxy.hooks.permissions import READ_DAGS, READ_TASKS
-from dagrun_proxy.hooks.rows import BrokenFilePage, Dag, DagPage, TaskPage
+from dagrun_proxy.hooks.rows import BrokenFilePage, Dag, DagPage, Task, TaskPage
 
 _PAGE_SIZE = 100  # the most that Airflow gives by default
 
@@ -52,9 +52,9 @@ def import_errors(hook: AirflowApiHook) -> dict[str | None, str]:
     return {name: hook.get_conn().message_in({"detail": line}) or "" for name, line in last_lines.items()}
 
 
-def task_ids_of(hook: AirflowApiHook, dag_id: str) -> list[str]:
+def tasks_of(hook: AirflowApiHook, dag_id: str) -> list[Task]:
     page: TaskPage = hook.request("GET", f"{dag_path(dag_id)}/tasks", into=TaskPage, needs=READ_TASKS)
-    return [task.task_id for task in page.tasks]
+    return page.tasks
 
 
 def _scan(hook: AirflowApiHook, wanted: set[str], filters: Mapping[str, str]) -> _Scan:

@@ -7,6 +7,7 @@ column instead: each request asks for a span of time, and whatever its answer ma
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import Generic, TypeVar
 
 from dagrun_proxy.hooks.spans import TICK, Spans
@@ -28,6 +29,12 @@ def check_size(rows: int) -> None:
             f"one collection may read {MAX_ROWS:,} runs, and there are more. Load the history in pieces with "
             "`dagrun-proxy sync --since ... --until ...`, then move the mark forward"
         )
+
+
+def batches(items: Iterable[Row], size: int) -> Iterator[list[Row]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
 
 
 @dataclass(frozen=True)

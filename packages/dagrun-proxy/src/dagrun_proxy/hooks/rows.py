@@ -98,6 +98,7 @@ class TaskInstancePage(msgspec.Struct):
 
 class Task(msgspec.Struct):
     task_id: str
+    operator_name: str | None = None
 
 
 class TaskPage(msgspec.Struct):

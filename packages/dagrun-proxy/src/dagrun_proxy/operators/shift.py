@@ -7,12 +7,11 @@ from datetime import UTC, datetime, timedelta
 from dagrun_proxy.engine import variables
 from dagrun_proxy.engine.mark_store import MarkStore
 from dagrun_proxy.engine.report import Report
-from dagrun_proxy.engine.resync import is_this_hour
 from dagrun_proxy.engine.sides import Sides
 from dagrun_proxy.engine.tracker import Tracker
 from dagrun_proxy.engine.variables import CollectorTask
 from dagrun_proxy.engine.watch import Glance, glance
-from dagrun_proxy.engine.window import Coverage
+from dagrun_proxy.engine.window import Coverage, is_this_hour
 from dagrun_proxy.errors import describe
 from dagrun_proxy.operators.tally import Tally
 from dagrun_proxy.status.notes import Notebook

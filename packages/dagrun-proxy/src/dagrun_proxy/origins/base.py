@@ -9,7 +9,6 @@ from dagrun_proxy.models import (
     FetchRunsResult,
     PartitionRange,
     Problem,
-    RunState,
     Subscription,
 )
 
@@ -73,14 +72,3 @@ class MayReadTheTarget(Protocol):
 
     def is_own_source(self, subscription: Subscription, target_url: str, proxy_parsed_at: str | None) -> bool:
         """Tell whether a subscription reads the very DAG that it writes to."""
-
-
-def successes(request: FetchRunsRequest, changes: Iterable[ExternalRunEvent | Problem]) -> FetchRunsResult:
-    """Derive the result of `fetch_runs` from that of `fetch_changes`."""
-    runs = []
-    for run in changes:
-        if isinstance(run, Problem):
-            raise RuntimeError(str(run))
-        if run.state is RunState.SUCCESS and run.observed_at in request.window:
-            runs.append(run)
-    return FetchRunsResult(tuple(runs))

@@ -11,7 +11,7 @@ from dagrun_proxy.status.cells import Attention, Cell
 from dagrun_proxy.status.evidence import Evidence
 from dagrun_proxy.status.notes import AliasNotes, Waiting
 from dagrun_proxy.status.reasons import Circumstances
-from dagrun_proxy.status.stored import Collector, Notice, StoredDag, StoredRun
+from dagrun_proxy.status.stored import Notice, StoredCollector, StoredDag, StoredRun
 
 _NO_COLLECTOR = (
     "No collector in this Airflow reports on this alias, so only its proxy runs are known. "
@@ -28,7 +28,7 @@ class Alias:
 
     name: str
     dag: StoredDag | None
-    collector: Collector | None = None
+    collector: StoredCollector | None = None
     notes: AliasNotes | None = None
     problems: list[str] = field(default_factory=list)
     runs: dict[datetime, StoredRun] = field(default_factory=dict)
@@ -88,7 +88,7 @@ class Alias:
         return None
 
 
-def gather_aliases(dags: Mapping[str, StoredDag], collectors: Iterable[Collector]) -> dict[str, Alias]:
+def gather_aliases(dags: Mapping[str, StoredDag], collectors: Iterable[StoredCollector]) -> dict[str, Alias]:
     """Return every proxy DAG and every noted alias.
 
     Where several collectors feed one alias, it has the notes of the latest that is not paused, and the problems of
@@ -111,7 +111,7 @@ def _standing_problems(alias: Alias | None) -> list[str]:
     return alias.problems
 
 
-def _problems_by_alias(collector: Collector) -> dict[str, list[str]]:
+def _problems_by_alias(collector: StoredCollector) -> dict[str, list[str]]:
     problems = defaultdict(list)
     for problem in collector.notes.problems:
         if collector.is_visible:

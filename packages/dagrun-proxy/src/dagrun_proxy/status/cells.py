@@ -1,5 +1,6 @@
 """The status of one partition of one alias."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -23,6 +24,13 @@ class Attention(StrEnum):
     NONE = "none"
     WARNING = "warning"  # worth knowing, but nothing is wrong on this side
     NEEDED = "needed"  # it stays as it is until a person acts
+
+
+def worst(attentions: Collection[Attention]) -> Attention:
+    for attention in (Attention.NEEDED, Attention.WARNING):
+        if attention in attentions:
+            return attention
+    return Attention.NONE
 
 
 class Key(NamedTuple):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from dagrun_proxy.status.aliases import Alias
-from dagrun_proxy.status.cells import Attention, Cell
-from dagrun_proxy.status.stored import Collector, Notice, worst
+from dagrun_proxy.status.cells import Attention, Cell, worst
+from dagrun_proxy.status.stored import Notice, StoredCollector
 
 LATEST_PARTITIONS = 10
 _URGENCY = {Attention.NEEDED: 0, Attention.WARNING: 1, Attention.NONE: 2}
@@ -27,7 +27,7 @@ class Row:
 class CollectorRow:
     """`mark` is the time up to which all of its aliases are delivered."""
 
-    collector: Collector
+    collector: StoredCollector
     aliases: int
     mark: datetime | None
     notices: list[Notice]
@@ -39,7 +39,9 @@ def alias_rows(aliases: Iterable[Alias], now: datetime) -> list[Row]:
     return sorted(rows, key=lambda row: (_URGENCY[row.attention], not row.unreleased, row.alias.name))
 
 
-def collector_rows(collectors: Iterable[Collector], aliases: Collection[str], now: datetime) -> list[CollectorRow]:
+def collector_rows(
+    collectors: Iterable[StoredCollector], aliases: Collection[str], now: datetime
+) -> list[CollectorRow]:
     """`aliases` are those that the viewer may read. No other is counted or named."""
     rows = [_collector_row(collector, aliases, now) for collector in collectors if collector.is_visible]
     return sorted(rows, key=lambda row: (_URGENCY[row.attention], row.collector.notes.dag_id))
@@ -53,7 +55,7 @@ def _alias_row(alias: Alias, now: datetime) -> Row:
     return Row(alias, partitions, unreleased, notices, worst(attentions))
 
 
-def _collector_row(collector: Collector, aliases: Collection[str], now: datetime) -> CollectorRow:
+def _collector_row(collector: StoredCollector, aliases: Collection[str], now: datetime) -> CollectorRow:
     noted = [each for each in collector.notes.aliases if each.alias in aliases]
     notices = collector.notices(now)
     if collector.notes.problems:

@@ -1,6 +1,5 @@
 """What a cluster stores about its proxies and collectors. It is all that can be known without asking the source."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -39,7 +38,7 @@ class StoredRun(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Collector:
+class StoredCollector:
     """A collector task that still exists.
 
     Attributes:
@@ -66,10 +65,3 @@ class Collector:
         if self.dag.due_at and now - self.dag.due_at > LATE_AFTER:
             return [Notice("The collector's next run is overdue.", Attention.WARNING)]
         return []
-
-
-def worst(attentions: Collection[Attention]) -> Attention:
-    for attention in (Attention.NEEDED, Attention.WARNING):
-        if attention in attentions:
-            return attention
-    return Attention.NONE

@@ -18,7 +18,7 @@ from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.hooks.dags import find_dags
 from dagrun_proxy.models import END_OF_TIME, ObservationWindow, Problem
-from dagrun_proxy.status.cells import Attention, Cell
+from dagrun_proxy.status.cells import Attention, Cell, worst
 from dagrun_proxy.status.notes import Notes
 from dagrun_proxy.status.reasons import Circumstances, explain
 
@@ -55,12 +55,12 @@ class Survey:
 
     @property
     def attention(self) -> Attention:
-        of_cells = {cell.attention for cell in self.cells}
-        if self.problems or Attention.NEEDED in of_cells:
-            return Attention.NEEDED
-        if self.warnings or Attention.WARNING in of_cells:
-            return Attention.WARNING
-        return Attention.NONE
+        attentions = {cell.attention for cell in self.cells}
+        if self.problems:
+            attentions.add(Attention.NEEDED)
+        if self.warnings:
+            attentions.add(Attention.WARNING)
+        return worst(attentions)
 
 
 def survey(collector: Collector, since: datetime) -> Survey:

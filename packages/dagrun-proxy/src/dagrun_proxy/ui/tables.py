@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from dagrun_proxy.engine.target.proxies import TAG
 from dagrun_proxy.engine.variables import NOTES_PREFIX, CollectorTask
 from dagrun_proxy.status.notes import Notes, parse_notes
-from dagrun_proxy.status.stored import LATE_AFTER, Collector, StoredDag
+from dagrun_proxy.status.stored import LATE_AFTER, StoredCollector, StoredDag
 
 Tasks = dict[str, dict[str, Any]]
 """A DAG's tasks by id, each as the fields that Airflow serialized."""
@@ -35,7 +35,7 @@ def read_tasks(session: Session, dag_ids: Collection[str]) -> dict[str, Tasks]:
     return found
 
 
-def read_collectors(session: Session, dags: dict[str, StoredDag], readable: Container[str]) -> list[Collector]:
+def read_collectors(session: Session, dags: dict[str, StoredDag], readable: Container[str]) -> list[StoredCollector]:
     """Notes outlive their task, so those of a task that is gone are left out."""
     stored = {key: notes for key, notes in _read_notes(session).items() if notes.dag_id in dags}
     dag_ids = {notes.dag_id for notes in stored.values()}
@@ -50,7 +50,9 @@ def read_collectors(session: Session, dags: dict[str, StoredDag], readable: Cont
             indexes = _latest_indexes(session, dag_id, task_id) if is_mapped else [-1]
             live_keys.update(CollectorTask(dag_id, task_id, index).notes_key for index in indexes)
     return [
-        Collector(notes, dags[notes.dag_id], failures.get(key), key in stalled, is_visible=notes.dag_id in readable)
+        StoredCollector(
+            notes, dags[notes.dag_id], failures.get(key), key in stalled, is_visible=notes.dag_id in readable
+        )
         for key, notes in stored.items()
         if key in live_keys
     ]

@@ -16,7 +16,8 @@ from dagrun_proxy.engine.target.ownership import proxy_run_id
 from dagrun_proxy.engine.write.editor import run_path, task_path
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook, dag_path
-from dagrun_proxy.hooks.permissions import EDIT_RUNS, EDIT_TASKS, READ_TASKS
+from dagrun_proxy.hooks.dags import tasks_of
+from dagrun_proxy.hooks.permissions import EDIT_RUNS, EDIT_TASKS
 from dagrun_proxy.hooks.rows import TaskInstancePage
 
 log = logging.getLogger(__name__)
@@ -30,15 +31,6 @@ _ALL_TASKS = "/dags/~/dagRuns/~/taskInstances"
 _OUR_OPERATORS = ("EmptyOperator", "AnnounceReleaseOperator")
 
 
-class _Task(msgspec.Struct):
-    task_id: str
-    operator_name: str | None = None
-
-
-class _Tasks(msgspec.Struct):
-    tasks: list[_Task]
-
-
 class _BulkResult(msgspec.Struct):
     success: list[str] = []
     errors: list[dict[str, Any]] = []
@@ -48,7 +40,7 @@ class _BulkAnswer(msgspec.Struct):
     update: _BulkResult
 
 
-class Marker:
+class BacklogMarker:
     """Marks the runs of one plan. After its first failure it marks no more."""
 
     def __init__(self, hook: AirflowApiHook, steps: Iterable[Step], paused: Collection[str]) -> None:
@@ -96,7 +88,7 @@ class Marker:
             self._has_bulk_calls = False  # before Airflow 3.3
 
         for alias in aliases:
-            tasks = self._hook.request("GET", f"{dag_path(alias)}/tasks", into=_Tasks, needs=READ_TASKS).tasks
+            tasks = tasks_of(self._hook, alias)
             # Work that someone has added to a proxy DAG must really run.
             if len(tasks) == 1 and tasks[0].operator_name in _OUR_OPERATORS:
                 self._task_ids[alias] = tasks[0].task_id

@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from dagrun_proxy.engine.plan.steps import Action, Step, name_dates
-from dagrun_proxy.engine.write.backlog import HOLD_TIME, Marker
+from dagrun_proxy.engine.write.backlog import HOLD_TIME, BacklogMarker
 from dagrun_proxy.engine.write.editor import ConflictError, RunEditor, StalePlanError
 from dagrun_proxy.errors import AirflowApiError
+from dagrun_proxy.hooks.paging import batches
 from dagrun_proxy.models import Problem
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class _Attempt(NamedTuple):
 
 
 class Writer:
-    def __init__(self, editor: RunEditor, marker: Marker, progress: Progress | None = None) -> None:
+    def __init__(self, editor: RunEditor, marker: BacklogMarker, progress: Progress | None = None) -> None:
         self._editor = editor
         self._marker = marker
         self._progress = progress
@@ -74,12 +75,12 @@ class Writer:
         attempts = []
         pool = ThreadPoolExecutor(WRITERS)
         try:
-            for start in range(0, len(chains), _CHAINS_IN_A_BATCH):
-                batch = list(pool.map(self._apply_in_order, chains[start : start + _CHAINS_IN_A_BATCH]))
-                done = [step for attempt in batch for step in attempt.done]
+            for batch in batches(chains, _CHAINS_IN_A_BATCH):
+                tried = list(pool.map(self._apply_in_order, batch))
+                done = [step for attempt in tried for step in attempt.done]
                 if not self._editor.is_too_late():
                     self._marker.mark(done)
-                attempts += batch
+                attempts += tried
                 finished += len(done)
                 if self._progress:
                     self._progress(finished, total)

@@ -1,17 +1,17 @@
 """Read what changed in a window. Subscriptions to DAGs and to tasks share one listing of runs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from dagrun_proxy.errors import AirflowApiError
+from dagrun_proxy.hooks.paging import batches
 from dagrun_proxy.models import ExternalRunEvent, FetchRunsRequest, Problem
 from dagrun_proxy.origins.airflow.events import EventMaker
-from dagrun_proxy.origins.airflow.followed import blame, dag_ids_of, split_by_kind, task_of
+from dagrun_proxy.origins.airflow.followed import dag_ids_of, split_by_kind, task_of
 from dagrun_proxy.origins.airflow.missing_tasks import MissingTaskFinder
 from dagrun_proxy.origins.airflow.runs import RunReader
-from dagrun_proxy.origins.airflow.task_changes import Settled, TaskChanges, batches
+from dagrun_proxy.origins.airflow.task_changes import Settled, TaskChanges
 from dagrun_proxy.origins.airflow.task_states import TaskStates
-
-_Answer = Iterator[ExternalRunEvent | Problem]
+from dagrun_proxy.origins.shared import Answer, blame
 
 
 class ChangeReader:
@@ -25,7 +25,7 @@ class ChangeReader:
     def settled(self) -> Settled:
         return self._tasks.settled
 
-    def read(self) -> _Answer:
+    def read(self) -> Answer:
         request = self._request
         maker = EventMaker(self._runs.hook, self._of_dags)
         changed = self._runs.changed_in(request.window, dag_ids_of(request.subscriptions), by_hand=bool(self._of_dags))
@@ -37,7 +37,7 @@ class ChangeReader:
         suspects = [each for each in self._of_tasks if task_of(each) in self._tasks.left_out]
         yield from self._for_tasks(MissingTaskFinder(self._runs.hook).ask_dags(suspects))
 
-    def _for_tasks(self, answer: Iterable[ExternalRunEvent | Problem]) -> _Answer:
+    def _for_tasks(self, answer: Iterable[ExternalRunEvent | Problem]) -> Answer:
         """Tasks need a permission that DAG runs do not, so a failure ends the reading only for their subscriptions."""
         if not self._of_tasks:
             return

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dagrun_proxy import _values as values
 from dagrun_proxy.hooks.rows import TaskInstance
-from dagrun_proxy.models import Problem, Subscription
+from dagrun_proxy.models import Subscription
 
 
 class Task(NamedTuple):
@@ -37,10 +37,6 @@ def task_of(subscription: Subscription) -> Task:
 
 def dag_ids_of(subscriptions: Iterable[Subscription]) -> set[str]:
     return {subscription.origin_job_id for subscription in subscriptions}
-
-
-def blame(subscriptions: Iterable[Subscription], error: Exception) -> list[Problem]:
-    return [Problem("source", subscription.alias, str(error)) for subscription in subscriptions]
 
 
 def split_by_kind(subscriptions: Iterable[Subscription]) -> tuple[list[Subscription], list[Subscription]]:

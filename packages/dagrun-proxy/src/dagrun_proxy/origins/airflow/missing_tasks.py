@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
-from dagrun_proxy.hooks.dags import task_ids_of
+from dagrun_proxy.hooks.dags import tasks_of
 from dagrun_proxy.hooks.listings import list_task_instances
 from dagrun_proxy.hooks.narrowing import Faults
 from dagrun_proxy.models import Problem, Subscription
 from dagrun_proxy.origins.airflow.events import FINISHED_TASK
 from dagrun_proxy.origins.airflow.followed import Task, task_of
+from dagrun_proxy.origins.shared import blame
 
 # Far enough back for daily DAGs, and then for monthly ones.
 _RECENT_PERIODS = (timedelta(days=1), timedelta(days=35))
@@ -39,11 +40,11 @@ class MissingTaskFinder:
             followers[subscription.origin_job_id].append(subscription)
         for dag_id, of_this_dag in followers.items():
             try:
-                existing = task_ids_of(self._hook, dag_id)
+                existing = [task.task_id for task in tasks_of(self._hook, dag_id)]
             except AirflowApiError as error:
                 if error.status != 404:
                     raise
-                yield from (Problem("source", each.alias, str(error)) for each in of_this_dag)
+                yield from blame(of_this_dag, error)
                 continue
             for subscription in of_this_dag:
                 task = task_of(subscription)

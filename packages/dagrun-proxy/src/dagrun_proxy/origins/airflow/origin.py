@@ -2,39 +2,31 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 
 from dagrun_proxy.errors import AirflowApiError
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook
 from dagrun_proxy.hooks.dags import find_dag, find_dags
 from dagrun_proxy.hooks.narrowing import Faults
 from dagrun_proxy.models import (
-    ExternalRunEvent,
     FetchRunsRequest,
-    FetchRunsResult,
     PartitionRange,
     Problem,
     Subscription,
 )
 from dagrun_proxy.origins.airflow.changes import ChangeReader
-from dagrun_proxy.origins.airflow.followed import blame, dag_ids_of, split_by_kind, task_id_of
+from dagrun_proxy.origins.airflow.followed import dag_ids_of, split_by_kind, task_id_of
 from dagrun_proxy.origins.airflow.missing_dags import missing_dags
 from dagrun_proxy.origins.airflow.missing_tasks import MissingTaskFinder
 from dagrun_proxy.origins.airflow.partitions import read_partitions
 from dagrun_proxy.origins.airflow.runs import RunReader
 from dagrun_proxy.origins.airflow.task_changes import Settled
-from dagrun_proxy.origins.base import successes
+from dagrun_proxy.origins.shared import Answer, SchedulerOrigin, blame, subscriptions_of
 
 _DAG_ID = re.compile(r"(?!\.+$)[\w.-]+")
 
 
-class AirflowOrigin:
+class AirflowOrigin(SchedulerOrigin):
     """Reads DAG runs, or one task with `origin_options={"task_id": ...}`."""
-
-    reports_run_types = True
-    reports_run_after = True
-    can_be_watched = True
-    watched_by_default = True
 
     def __init__(self, conn_id: str) -> None:
         self.hook = AirflowApiHook(conn_id)
@@ -64,23 +56,17 @@ class AirflowOrigin:
         dags = find_dags(self.hook, dag_ids_of(subscriptions))
         return {dag.dag_id for dag in dags.values() if dag.is_paused}
 
-    def fetch_runs(self, request: FetchRunsRequest) -> FetchRunsResult:
-        return successes(request, chain(self.check_subscriptions(request.subscriptions), self.fetch_changes(request)))
-
-    def fetch_changes(self, request: FetchRunsRequest) -> Iterator[ExternalRunEvent | Problem]:
+    def fetch_changes(self, request: FetchRunsRequest) -> Answer:
         faults = Faults(dag_ids_of(request.subscriptions))
         reader = ChangeReader(RunReader(self.hook, request.page_size, faults), request, self._settled)
         yield from reader.read()
         yield from _problems_in(faults, request.subscriptions)
         self._settled = reader.settled
 
-    def fetch_partitions(
-        self, ranges: Sequence[PartitionRange], page_size: int
-    ) -> Iterator[ExternalRunEvent | Problem]:
+    def fetch_partitions(self, ranges: Sequence[PartitionRange], page_size: int) -> Answer:
         faults = Faults()
         yield from read_partitions(RunReader(self.hook, page_size, faults), ranges)
-        subscriptions = {each.subscription.alias: each.subscription for each in ranges}
-        yield from _problems_in(faults, subscriptions.values())
+        yield from _problems_in(faults, subscriptions_of(ranges))
 
     def is_own_source(self, subscription: Subscription, target_url: str, proxy_parsed_at: str | None) -> bool:
         if subscription.origin_job_id != subscription.alias:

@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
+from dagrun_proxy.hooks.paging import batches
 from dagrun_proxy.hooks.rows import BareRun
 from dagrun_proxy.hooks.spans import Spans
 from dagrun_proxy.models import ExternalRunEvent, PartitionRange
 from dagrun_proxy.origins.airflow.events import EventMaker
 from dagrun_proxy.origins.airflow.followed import split_by_kind
 from dagrun_proxy.origins.airflow.runs import RunReader
-from dagrun_proxy.origins.airflow.task_changes import batches
 from dagrun_proxy.origins.airflow.task_states import TaskStates
+from dagrun_proxy.origins.shared import subscriptions_of
 
 
 def read_partitions(reader: RunReader, ranges: Sequence[PartitionRange]) -> Iterator[ExternalRunEvent]:
@@ -24,7 +25,7 @@ def read_partitions(reader: RunReader, ranges: Sequence[PartitionRange]) -> Iter
 def _events_within(
     reader: RunReader, ranges: Sequence[PartitionRange], runs: Iterable[BareRun]
 ) -> Iterator[ExternalRunEvent]:
-    subscriptions = {each.subscription.alias: each.subscription for each in ranges}
+    subscriptions = {each.alias: each for each in subscriptions_of(ranges)}
     wanted = Spans((each.first, each.last) for each in ranges)
     of_dags, of_tasks = split_by_kind(subscriptions.values())
     dag_events, task_events = EventMaker(reader.hook, of_dags), EventMaker(reader.hook, of_tasks)

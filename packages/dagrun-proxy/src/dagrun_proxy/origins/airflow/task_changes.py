@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import islice
-from typing import TypeVar
 
+from dagrun_proxy.hooks.paging import batches
 from dagrun_proxy.hooks.rows import BareRun
 from dagrun_proxy.models import ExternalRunEvent, ObservationWindow, RunState
 from dagrun_proxy.origins.airflow.events import FINISHED_TASK
@@ -14,8 +13,6 @@ from dagrun_proxy.origins.airflow.followed import Task, TaskInRun
 from dagrun_proxy.origins.airflow.instances import LOOP_GATE
 from dagrun_proxy.origins.airflow.runs import RunReader, span_of
 from dagrun_proxy.origins.airflow.task_states import TaskSighting, TaskStates
-
-Item = TypeVar("Item")
 
 Settled = set[tuple[TaskInRun, datetime | None]]
 """Tasks that had finished before the window, each with the end date of its run."""
@@ -92,9 +89,3 @@ class TaskChanges:
         if run_ended:
             self.settled.add((key, run.end_date))
         return None
-
-
-def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch

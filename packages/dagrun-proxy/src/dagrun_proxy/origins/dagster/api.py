@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from dagrun_proxy.hooks.paging import batches
 from dagrun_proxy.origins.server import Addresses, Server
 
 MOST_QUESTIONS = 50
@@ -34,8 +35,8 @@ class DagsterApi(Server):
     def ask(self, questions: Sequence[Question]) -> list[Any]:
         """Return an answer for each question, in order. An error anywhere is raised, even beside some data."""
         answers = []
-        for start in range(0, len(questions), MOST_QUESTIONS):
-            answers += self._ask_at_once(questions[start : start + MOST_QUESTIONS])
+        for batch in batches(questions, MOST_QUESTIONS):
+            answers += self._ask_at_once(batch)
         return answers
 
     def _ask_at_once(self, questions: Sequence[Question]) -> list[Any]:

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from dagrun_proxy import _values as values
 from dagrun_proxy.models import Subscription
-from dagrun_proxy.origins.partitions import UnreadableError, in_utc
+from dagrun_proxy.origins.named_dates import UnreadableError, in_utc
 
 DIMENSION_SEPARATOR = "|"
 # Dagster's own formats for days and hours, then ISO 8601.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from dagrun_proxy.hooks.paging import check_size
+from dagrun_proxy.hooks.paging import batches, check_size
 from dagrun_proxy.origins.dagster.api import MOST_QUESTIONS, DagsterApi, Question, Variable
 from dagrun_proxy.origins.dagster.runs import FIELDS, Run
 from dagrun_proxy.origins.server import ServerError
@@ -63,8 +63,7 @@ def list_runs(api: DagsterApi, filters: Iterable[RunsFilter], page_size: int) ->
 
 
 def runs_with_ids(api: DagsterApi, run_ids: Collection[str], page_size: int) -> list[Run]:
-    ids = sorted(run_ids)
-    filters = [{"runIds": ids[start : start + _MOST_IDS]} for start in range(0, len(ids), _MOST_IDS)]
+    filters = [{"runIds": ids} for ids in batches(sorted(run_ids), _MOST_IDS)]
     return list_runs(api, filters, page_size)
 
 

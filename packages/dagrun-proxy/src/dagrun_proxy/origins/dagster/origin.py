@@ -7,39 +7,26 @@ from datetime import datetime, timedelta
 from dagrun_proxy.models import (
     ExternalRunEvent,
     FetchRunsRequest,
-    FetchRunsResult,
     PartitionRange,
     Problem,
     RunState,
     Subscription,
 )
-from dagrun_proxy.origins.base import successes
 from dagrun_proxy.origins.dagster.api import DagsterApi
 from dagrun_proxy.origins.dagster.followed import Followed
 from dagrun_proxy.origins.dagster.listing import list_runs
 from dagrun_proxy.origins.dagster.meaning import Interpreter, Meaning
 from dagrun_proxy.origins.dagster.runs import UNFINISHED, Run
 from dagrun_proxy.origins.dagster.workspace import Workspace
-from dagrun_proxy.origins.partitions import (
-    LONGEST_LEAD,
-    Answer,
-    UnreadableError,
-    refuse_interval_end,
-    subscriptions_of,
-    within,
-)
+from dagrun_proxy.origins.named_dates import LONGEST_LEAD, UnreadableError, refuse_interval_end
+from dagrun_proxy.origins.shared import Answer, SchedulerOrigin, subscriptions_of, within
 
 # Dagster's time filters leave out their bounds, and some of its databases keep only whole seconds.
 _MARGIN = timedelta(seconds=2)
 
 
-class DagsterOrigin:
+class DagsterOrigin(SchedulerOrigin):
     """Reads whole runs of Dagster jobs. `origin_options` may have `location`, `key_format` and `timezone`."""
-
-    reports_run_types = True
-    reports_run_after = True
-    can_be_watched = True
-    watched_by_default = True
 
     def __init__(self, conn_id: str) -> None:
         self._api = DagsterApi(conn_id)
@@ -65,9 +52,6 @@ class DagsterOrigin:
     def paused_jobs(self, subscriptions: Sequence[Subscription]) -> set[str]:
         workspace = Workspace(self._api)
         return {each.origin_job_id for each in subscriptions if workspace.is_paused(Followed.by(each))}
-
-    def fetch_runs(self, request: FetchRunsRequest) -> FetchRunsResult:
-        return successes(request, [*self.check_subscriptions(request.subscriptions), *self.fetch_changes(request)])
 
     def fetch_changes(self, request: FetchRunsRequest) -> Answer:
         window = request.window

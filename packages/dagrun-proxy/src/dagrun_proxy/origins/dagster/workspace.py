@@ -9,7 +9,7 @@ import msgspec
 from dagrun_proxy.origins.dagster.api import DagsterApi, Question, Variable
 from dagrun_proxy.origins.dagster.followed import Followed
 from dagrun_proxy.origins.dagster.runs import AssetKey
-from dagrun_proxy.origins.partitions import UnreadableError
+from dagrun_proxy.origins.named_dates import UnreadableError
 from dagrun_proxy.origins.server import ServerError
 
 _JOBS = """repositoriesOrError {

@@ -9,6 +9,7 @@ from uuid import UUID, uuid4
 
 import msgspec
 
+from dagrun_proxy.hooks.paging import batches
 from dagrun_proxy.origins.server import Addresses, Server, ServerError
 
 T = TypeVar("T")
@@ -66,9 +67,7 @@ class PrefectApi(Server):
 
     def in_pages(self, ids: Collection[str]) -> Iterator[list[str]]:
         """Split ids into lists that one page can answer."""
-        ordered = sorted(ids)
-        for start in range(0, len(ordered), self.largest_page):
-            yield ordered[start : start + self.largest_page]
+        return batches(sorted(ids), self.largest_page)
 
     def _renew_csrf_token(self) -> None:
         answer = self.request("GET", "/csrf-token", params={"client": self._csrf_client})

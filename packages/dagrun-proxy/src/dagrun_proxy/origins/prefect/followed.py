@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from dagrun_proxy import _values as values
 from dagrun_proxy.models import Subscription, utc
-from dagrun_proxy.origins.partitions import in_utc
+from dagrun_proxy.origins.named_dates import in_utc
 from dagrun_proxy.origins.prefect.runs import FlowRun
 
 _OPTIONS = ("date_parameter", "timezone", "parameters")

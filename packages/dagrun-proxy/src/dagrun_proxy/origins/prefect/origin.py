@@ -7,34 +7,21 @@ from dagrun_proxy.models import (
     END_OF_TIME,
     ExternalRunEvent,
     FetchRunsRequest,
-    FetchRunsResult,
     PartitionRange,
     Problem,
     Span,
     Subscription,
 )
-from dagrun_proxy.origins.base import successes
-from dagrun_proxy.origins.partitions import (
-    LONGEST_LEAD,
-    Answer,
-    UnreadableError,
-    refuse_interval_end,
-    subscriptions_of,
-    within,
-)
+from dagrun_proxy.origins.named_dates import LONGEST_LEAD, UnreadableError, refuse_interval_end
 from dagrun_proxy.origins.prefect.api import PrefectApi
 from dagrun_proxy.origins.prefect.catalogue import Catalogue, Deployment
 from dagrun_proxy.origins.prefect.followed import Followed
 from dagrun_proxy.origins.prefect.runs import FlowRun, RunReader
+from dagrun_proxy.origins.shared import Answer, SchedulerOrigin, subscriptions_of, within
 
 
-class PrefectOrigin:
+class PrefectOrigin(SchedulerOrigin):
     """Reads a deployment's or a flow's runs. `origin_options` may have `date_parameter`, `timezone`, `parameters`."""
-
-    reports_run_types = True
-    reports_run_after = True
-    can_be_watched = True
-    watched_by_default = True
 
     def __init__(self, conn_id: str) -> None:
         self._api = PrefectApi(conn_id)
@@ -63,9 +50,6 @@ class PrefectOrigin:
         jobs = self._catalogue.jobs({Followed.by(each).flow for each in subscriptions})
         paused = {job for job, deployments in jobs.items() if {each.is_paused for each in deployments} == {True}}
         return {each.origin_job_id for each in subscriptions if Followed.by(each).job in paused}
-
-    def fetch_runs(self, request: FetchRunsRequest) -> FetchRunsResult:
-        return successes(request, [*self.check_subscriptions(request.subscriptions), *self.fetch_changes(request)])
 
     def fetch_changes(self, request: FetchRunsRequest) -> Answer:
         runs = self._reader(request.subscriptions, request.page_size).changes(request.window)

@@ -1,6 +1,6 @@
 """The `sqlalchemy` origin, which reads any table or view, and its preset `awesome_execution`.
 
-It may import `origins.base`, `models` and `errors`.
+It may import `origins.shared`, `models` and `errors`.
 """
 
 from dagrun_proxy.origins.sql.origin import AwesomeExecutionOrigin, SqlOrigin

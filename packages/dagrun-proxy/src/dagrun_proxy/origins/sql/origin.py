@@ -1,21 +1,19 @@
 """Run history in any table or view behind an Airflow SQL connection."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy.engine import Engine
 from sqlalchemy.exc import DBAPIError
 
 from dagrun_proxy.models import (
     END_OF_TIME,
-    ExternalRunEvent,
     FetchRunsRequest,
     FetchRunsResult,
     PartitionRange,
-    Problem,
     Subscription,
 )
-from dagrun_proxy.origins.base import successes
+from dagrun_proxy.origins.shared import Answer, blame, subscriptions_of, successes
 from dagrun_proxy.origins.sql.database import connect, engine_for
 from dagrun_proxy.origins.sql.layout import AWESOME_EXECUTION, Layout, parse_layout
 from dagrun_proxy.origins.sql.selections import Changes, Partitions, Selection
@@ -50,19 +48,14 @@ class SqlOrigin:
     def fetch_runs(self, request: FetchRunsRequest) -> FetchRunsResult:
         return successes(request, self.fetch_changes(request))
 
-    def fetch_changes(self, request: FetchRunsRequest) -> Iterator[ExternalRunEvent | Problem]:
+    def fetch_changes(self, request: FetchRunsRequest) -> Answer:
         changes = Changes(request.window.start, request.window.end or END_OF_TIME)
         return self._read(request.subscriptions, changes, request.page_size)
 
-    def fetch_partitions(
-        self, ranges: Sequence[PartitionRange], page_size: int
-    ) -> Iterator[ExternalRunEvent | Problem]:
-        subscriptions = {each.subscription.alias: each.subscription for each in ranges}
-        return self._read(subscriptions.values(), Partitions(ranges), page_size)
+    def fetch_partitions(self, ranges: Sequence[PartitionRange], page_size: int) -> Answer:
+        return self._read(subscriptions_of(ranges), Partitions(ranges), page_size)
 
-    def _read(
-        self, subscriptions: Iterable[Subscription], selection: Selection, page_size: int
-    ) -> Iterator[ExternalRunEvent | Problem]:
+    def _read(self, subscriptions: Iterable[Subscription], selection: Selection, page_size: int) -> Answer:
         followers_by_table = defaultdict(list)
         for subscription in subscriptions:
             followers_by_table[self.layout(subscription)].append(subscription)
@@ -73,8 +66,7 @@ class SqlOrigin:
                     yield from TableReader(self.name, layout, followers).read(connection, selection, page_size)
             except (DBAPIError, ValueError) as error:
                 reason = f"table {layout.table!r} on connection {self.conn_id!r}: {_cause(error)}"
-                for subscription in followers:
-                    yield Problem("source", subscription.alias, reason)
+                yield from blame(followers, reason)
 
     def _get_engine(self) -> Engine:
         if self._engine is None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy.engine import Connection
 
 from dagrun_proxy.models import BEGINNING_OF_TIME, ExternalRunEvent, PartitionRange, Problem, RunState, Subscription
+from dagrun_proxy.origins.shared import Answer
 from dagrun_proxy.origins.sql.layout import Layout
 from dagrun_proxy.origins.sql.query import Query
 from dagrun_proxy.origins.sql.selections import Partitions, Selection
@@ -39,9 +40,7 @@ class TableReader:
         for subscription in subscriptions:
             self._followers[subscription.origin_job_id].append(subscription)
 
-    def read(
-        self, connection: Connection, selection: Selection, page_size: int
-    ) -> Iterator[ExternalRunEvent | Problem]:
+    def read(self, connection: Connection, selection: Selection, page_size: int) -> Answer:
         query = Query(connection, self._layout, list(self._followers))
         doubtful = []
         for subscription, row, item in self._scan(query, selection, page_size):
@@ -94,9 +93,7 @@ class TableReader:
             else:
                 yield event
 
-    def _events(
-        self, subscription: Subscription, row: Row, selection: Selection
-    ) -> Iterator[ExternalRunEvent | Problem]:
+    def _events(self, subscription: Subscription, row: Row, selection: Selection) -> Answer:
         """Yield the row's event if it is wanted, or a problem if it cannot be read."""
         try:
             state = RunState(row["state"])
