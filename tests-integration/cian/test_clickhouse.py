@@ -219,6 +219,17 @@ def test_a_renamed_or_moved_cabinet_counts_once(cian, clickhouse, connect, load)
     assert clickhouse.query("SELECT account_id, sum(billing_price) FROM calls GROUP BY 1") == [("north", billed(cian))]
 
 
+def test_a_new_id_with_a_new_token_counts_once(cian, clickhouse, connect, load):
+    load(0)
+    cian.tokens["111"] = "rotated"
+    connect("cian_default", cian.connection() | {"extra": {"accounts": [{"id": "north", "token": "rotated"}]}})
+    with pytest.raises(AirflowException, match="stored twice") as renamed:
+        load(1, account_ids="all")
+    clickhouse.query(advised_statement(renamed.value))
+    load(2, account_ids="all")
+    assert clickhouse.query("SELECT account_id, sum(billing_price) FROM calls GROUP BY 1") == [("north", billed(cian))]
+
+
 def test_stricter_phones_reach_every_stored_snapshot(cian, clickhouse, load):
     cian.set_reports("111", DAYS[0], [call(1, 10.1, searcherPhone="+70001234567")])
     load(0)

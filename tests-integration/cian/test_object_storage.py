@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,9 @@ def test_the_same_files_as_on_disk(cian, bucket, run_at, tmp_path, spell):
     assert remote[0]["path"] == f"{BASE}/111/run_0/{DAY}.json"
     assert object_storage_path(remote[0]["path"]).read_bytes() == Path(local[0]["path"]).read_bytes()
     on_disk = {f"cian/{file.relative_to(tmp_path)}": file.read_bytes() for file in tmp_path.rglob("*.json*")}
-    assert bucket.contents() == on_disk
+    in_bucket = bucket.contents()
+    assert json.loads(in_bucket.pop("cian/.cian-owners/cabinets.tokens")).keys() == {"111", "222"}
+    assert in_bucket == on_disk
 
 
 def test_failed_foreign_and_emptied_days(cian, bucket, connect, run_at):

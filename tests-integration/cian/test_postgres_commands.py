@@ -100,6 +100,26 @@ def test_a_renamed_cabinet_keeps_its_history(cian, command, connect, database, l
     assert database.query("SELECT sum(spend) FROM calls_as_of(now()) WHERE account_id = 'head_office'") == spend
 
 
+def test_a_new_id_with_a_new_token_is_not_stored_twice(cian, command, connect, database, load):
+    load(0, account_ids="all")
+    cian.tokens["111"] = "rotated"
+    accounts = [{"id": "north", "token": "rotated"}, {"id": "222", "token": cian.tokens["222"]}]
+    connect("cian_default", cian.connection() | {"extra": {"accounts": accounts}})
+    with pytest.raises(AirflowException, match=r"stored twice.*rename-cabinet 111 north"):
+        load(1, account_ids="all", allow_mass_change=True)
+    assert in_table(database) == in_cian(cian, [DAY], cian.tokens)
+
+    command("rename-cabinet", "111", "north")
+    assert load(2, account_ids="all") == NOTHING | {"days": 2, "rows": 16}
+
+
+def test_a_cabinet_may_take_the_place_of_one_that_left(cian, connect, database, load):
+    load(0)
+    connect("cian_default", cian.connection() | {"extra": {"accounts": [{"id": "222", "token": cian.tokens["222"]}]}})
+    load(1, account_ids="all")
+    assert in_table(database) == in_cian(cian, [DAY], cian.tokens)
+
+
 @pytest.mark.parametrize(
     ("words", "table", "cause"),
     [

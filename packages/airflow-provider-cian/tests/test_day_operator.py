@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from airflow.exceptions import AirflowException
 
-from airflow_provider_cian._compat import object_storage_path
+from airflow_provider_cian._compat import AirflowFailException, object_storage_path
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
 
 DAY = "2026-03-01"
@@ -116,6 +116,37 @@ def test_of_two_cabinets_at_once_one_wins(unlabelled, run_day, monkeypatch):
     with ThreadPoolExecutor() as pool:
         tries = [pool.submit(run_day, cian_conn_id=conn_id) for conn_id in ("first", "second")]
     assert sorted(attempt.exception() is None for attempt in tries) == [False, True]
+
+
+@pytest.mark.parametrize("ending", ["", "-rotated"])
+def test_swapped_tokens_write_nothing_until_they_are_put_back(cian, connect, context, run_day, tmp_path, ending):
+    def run_both():
+        return [run_day(account_id=cabinet) for cabinet in ("111", "222")]
+
+    run_both()
+    context["run_id"] = "later"
+    cian.tokens.update({cabinet: token + ending for cabinet, token in cian.tokens.items()})
+    swapped = [{"id": "111", "token": cian.tokens["222"]}, {"id": "222", "token": cian.tokens["111"]}]
+    connect(host=cian.url, extra={"accounts": swapped})
+    for cabinet, other in (("111", "222"), ("222", "111")):
+        with pytest.raises(AirflowFailException, match=f"'{cabinet}' brings the records of .*'{other}'.*swapped"):
+            run_day(account_id=cabinet)
+    assert list(tmp_path.rglob("later")) == []
+
+    connect(**cian.connection())
+    assert all(run_both())
+    cian.requests.clear()
+    run_both()
+    assert cian.count(key=DAY) == 2
+    assert "sandbox-token" not in (tmp_path / ".cian-owners/cabinets.tokens").read_text()
+
+
+def test_one_cabinet_under_two_names_may_rotate_its_token(cian, connect, run_day):
+    for token in ("first", "second"):
+        cian.tokens["111"] = token
+        for login in ("north", "south"):
+            connect(**cian.connection("111") | {"login": login})
+            assert f"/{login}/" in run_day()["path"]
 
 
 def test_an_owner_outlives_its_token(cian, connect, run_day):

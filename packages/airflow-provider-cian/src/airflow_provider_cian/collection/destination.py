@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,6 +12,7 @@ from .._compat import AirflowException
 from ..schema import Batch
 from .days import DayRange
 from .phones import PhonePolicy
+from .source import Source
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,6 @@ class BlankDayHeldError(DayHeldError):
     """The held day has nothing billed, and nothing stored to lose. It is believed unless other days are refused."""
 
 
-FetchDay = Callable[[str], Iterator[Batch]]
-"""Asks Cian for one of the cabinet's days, without the fields that we add."""
-
-
 class Destination(Protocol):
     """Where days go. Several threads call it at once. A subclass needs only ``key`` and ``write``."""
 
@@ -83,7 +80,7 @@ class Destination(Protocol):
     phones: PhonePolicy = PhonePolicy()
     """Applied to the records before ``write`` gets them."""
 
-    def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, fetch: FetchDay) -> list[str]:
+    def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, source: Source) -> list[str]:
         """Return the days to fetch for this cabinet, or raise to refuse them all."""
         return day_range.days
 

@@ -28,6 +28,7 @@ from .failures import Failure, safe_copy
 from .names import Names
 from .progress import Progress
 from .run_info import RunInfo
+from .source import Source
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +72,9 @@ class CabinetWorker:
 
     def run(self) -> list[Outcome]:
         """Try every day. It raises only if the destination closes."""
+        source = Source(self._hook, self._job.reader)
         try:
-            self._days = self._job.destination.begin_cabinet(self._cabinet, self._job.day_range, self._fetch)
+            self._days = self._job.destination.begin_cabinet(self._cabinet, self._job.day_range, source)
         except Exception as error:
             return self._fail_all(self._days, error)
         outcomes = {outcome.date: outcome for outcome in self._attempt_all(self._days)}
@@ -112,9 +114,6 @@ class CabinetWorker:
             raise error
         safe_error = safe_copy(error, self._hook.who, "a stored day")
         return [Failure(self._cabinet.label, day, safe_error) for day in days]
-
-    def _fetch(self, day: str) -> Iterator[Batch]:
-        return self._job.reader.batches(self._hook.get_raw_reports(day))
 
     def _attempt_all(self, days: Sequence[str]) -> list[Outcome]:
         outcomes = []

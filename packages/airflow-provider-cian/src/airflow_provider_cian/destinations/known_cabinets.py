@@ -1,10 +1,13 @@
-"""Tells which stored cabinet a connection's cabinet is. It does no I/O."""
+"""Tells which stored cabinet a connection's cabinet is. It does no I/O of its own."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from ..collection.destination import Cabinet
+from ..collection.source import Source
+from .token_change import NewestDays, brings_back
 
 
 class KnownCabinet(NamedTuple):
@@ -25,3 +28,16 @@ class KnownCabinet(NamedTuple):
         if (self.conn_id, self.token_in) != (other.conn_id, other.token_in):
             return False
         return self.token_in == "Password" or self.account_id == other.account_id
+
+
+def former_name(
+    cabinet: Cabinet, known: Collection[KnownCabinet], newest_days_of: Callable[[str], NewestDays], source: Source
+) -> str | None:
+    """A cabinet with a new name and a new token looks new, but has the records of one that left its connection."""
+    if any(other.account_id == cabinet.name for other in known):
+        return None
+    for other in known:
+        has_left = other.conn_id == cabinet.conn_id and other.account_id not in source.names_in_connection()
+        if has_left and brings_back(newest_days_of(other.account_id), source.fetch):
+            return other.account_id
+    return None

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from datetime import datetime
 from typing import NamedTuple
 
 from .._compat import AirflowException, AirflowFailException
-from ..collection.destination import Cabinet, FetchDay
+from ..collection.destination import Cabinet
 from ..schema import Batch
 from .permission import how_to_allow
 
@@ -20,6 +20,10 @@ class Event(NamedTuple):
 
     id: str
     unix_time: int
+
+
+NewestDays = Mapping[str, Set[Event]]
+FetchDay = Callable[[str], Iterator[Batch]]
 
 
 def check_token_is_not_anothers(cabinet: Cabinet, token_hashes: Mapping[str, str]) -> None:
@@ -37,13 +41,10 @@ def check_token_is_not_anothers(cabinet: Cabinet, token_hashes: Mapping[str, str
             )
 
 
-def check_new_token(cabinet: Cabinet, newest_days: Mapping[str, Set[Event]], fetch: FetchDay) -> None:
+def check_new_token(cabinet: Cabinet, newest_days: NewestDays, fetch: FetchDay) -> None:
     """Raise unless the new token brings back one stored record, or nothing is stored."""
-    if not newest_days:
+    if not newest_days or brings_back(newest_days, fetch):
         return
-    for day, stored in newest_days.items():
-        if not stored.isdisjoint(_events_in(fetch(day))):
-            return
     count = sum(len(stored) for stored in newest_days.values())
     # Not a final failure: on a night when Cian answers nothing, the right token looks the same.
     raise AirflowException(
@@ -52,6 +53,10 @@ def check_new_token(cabinet: Cabinet, newest_days: Mapping[str, Set[Event]], fet
         f"load would replace this cabinet's records and spend. Check the token. If it is right, "
         f"{how_to_allow(cabinet)}."
     )
+
+
+def brings_back(newest_days: NewestDays, fetch: FetchDay) -> bool:
+    return any(not stored.isdisjoint(_events_in(fetch(day))) for day, stored in newest_days.items())
 
 
 def _events_in(batches: Iterable[Batch]) -> Iterator[Event]:

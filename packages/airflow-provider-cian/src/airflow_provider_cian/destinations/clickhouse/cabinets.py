@@ -11,10 +11,15 @@ from ..token_change import check_token_is_not_anothers
 from .session import Session
 
 
+def read_known(db: Session) -> dict[str, KnownCabinet]:
+    """The stored cabinets, by key."""
+    rows = db.select("SELECT cabinet_key, account_id, conn_id, token_in, token_hash FROM $cabinets FINAL")
+    return {row.pop("cabinet_key"): KnownCabinet(**row) for row in rows}
+
+
 def recognise(db: Session, cabinet: Cabinet) -> tuple[str, bool]:
     """Return the cabinet's key, and whether its token is known. Refuse to replace a cabinet, or to store one twice."""
-    rows = db.select("SELECT cabinet_key, account_id, conn_id, token_in, token_hash FROM $cabinets FINAL")
-    known = {row.pop("cabinet_key"): KnownCabinet(**row) for row in rows}
+    known = read_known(db)
     check_token_is_not_anothers(cabinet, {other.account_id: other.token_hash for other in known.values()})
     mine = KnownCabinet.of(cabinet)
     namesakes = {key: other for key, other in known.items() if other.account_id == mine.account_id}
@@ -22,7 +27,7 @@ def recognise(db: Session, cabinet: Cabinet) -> tuple[str, bool]:
         if not other.is_same_as(mine):
             continue
         if not namesakes:
-            raise _renamed(db, other.account_id, mine.account_id)
+            raise renamed(db, other.account_id, mine.account_id)
         return key, other.token_hash == mine.token_hash
     if namesakes:
         raise _name_taken(db, mine)
@@ -50,7 +55,7 @@ def _name_taken(db: Session, mine: KnownCabinet) -> AirflowFailException:
     )
 
 
-def _renamed(db: Session, old: str, new: str) -> AirflowFailException:
+def renamed(db: Session, old: str, new: str) -> AirflowFailException:
     return AirflowFailException(
         f"This cabinet was loaded as {old!r}, and its days would be stored twice. If you renamed it, run: "
         f"{_update(db, old, account_id=new)} If it is another cabinet, check that it has a token of its own, and "

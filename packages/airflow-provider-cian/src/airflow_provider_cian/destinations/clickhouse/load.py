@@ -7,12 +7,14 @@ from datetime import datetime
 from typing import Any
 
 from ...collection.days import DayRange
-from ...collection.destination import Cabinet, DayReport, Destination, FetchDay, Receipt
+from ...collection.destination import Cabinet, DayReport, Destination, Receipt
 from ...collection.phones import PhonePolicy
+from ...collection.source import Source
 from ...schema import UNKNOWN_NAME, Batch
+from ..known_cabinets import former_name
 from ..mass_change import MassChangeGuard, highest
 from ..permission import Permission
-from ..token_change import check_new_token
+from ..token_change import NewestDays, check_new_token
 from . import cabinets
 from .comparison import measure_loss
 from .days import NEVER_LOADED, StoredDays, moment_in
@@ -48,11 +50,11 @@ class DayRows(Destination):
     def prepare(self) -> None:
         prepare_tables(self._db, self._tables)
 
-    def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, fetch: FetchDay) -> list[str]:
+    def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, source: Source) -> list[str]:
         key, is_known_token = cabinets.recognise(self._db, cabinet)
         days = self._days[cabinet] = StoredDays(self._db, key)
-        if not is_known_token and not self._permission.covers(cabinet):
-            check_new_token(cabinet, days.newest_events(), fetch)
+        if not is_known_token:
+            self._check_token(cabinet, source)
         days.tighten_phones(self.phones)
         if day_range.catches_up:
             self._guard.expect_records(cabinet, days.newest_day_with_records(day_range))
@@ -81,6 +83,18 @@ class DayRows(Destination):
     def stored_name(self, building_id: int) -> str | None:
         rows = self._db.select("SELECT name FROM $buildings FINAL WHERE building_id = {id:Int64}", id=building_id)
         return rows[0]["name"] if rows else None
+
+    def _check_token(self, cabinet: Cabinet, source: Source) -> None:
+        known = cabinets.read_known(self._db)
+        keys = {other.account_id: key for key, other in known.items()}
+
+        def newest_days_of(name: str) -> NewestDays:
+            return StoredDays(self._db, keys[name]).newest_events()
+
+        if old_name := former_name(cabinet, known.values(), newest_days_of, source):
+            raise cabinets.renamed(self._db, old_name, cabinet.name)
+        if not self._permission.covers(cabinet):
+            check_new_token(cabinet, self._days[cabinet].newest_events(), source.fetch)
 
     def _claim(self, cabinet: Cabinet) -> StoredDays:
         """Only a token that Cian has answered gets to claim a name."""

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from ..._compat import AirflowFailException
 from ...accounts import sanitize_id
+from ...collection.days import DayRange
 from ...collection.destination import Cabinet, DayReport, Destination, Receipt
 from ...collection.phones import PhonePolicy
 from ...collection.run_info import RunInfo
+from ...collection.source import Source
 from ...schema import layout
 from .folder import open_folder
 from .formats import writer_of
 from .owners import Owner, claim_file
+from .tokens import TokenCheck
 
 
 class DayFiles(Destination):
@@ -31,12 +34,17 @@ class DayFiles(Destination):
             add_snapshot_ts = False
         self.snapshot_ts = _snapshot_ts(run) if add_snapshot_ts else None
         self._folder = open_folder(base_dir, "base_dir")
+        self._tokens = TokenCheck(self._folder)
         self._run = run
         self._format = output_format
         self._fields = layout(add_account_id=add_account_id, add_snapshot_ts=add_snapshot_ts)
         self._columns = [field.name for field in self._fields]
         self.key = (self._folder.url(""), output_format, self._columns, phones.form)
         self.phones = phones
+
+    def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, source: Source) -> list[str]:
+        self._tokens.check(cabinet, day_range, source)
+        return day_range.days
 
     def write(self, report: DayReport) -> str | None:
         """Return the file's path, or ``None`` for an empty day."""
@@ -46,8 +54,9 @@ class DayFiles(Destination):
                 self._remove(name, report.cabinet)
                 return None
             self._claim(name, report.cabinet)
+            batches = report.with_constant("snapshot_ts", self.snapshot_ts)
             with self._folder.replacing(name) as out:
-                self._write(out, self._fields, report.with_constant("snapshot_ts", self.snapshot_ts))
+                self._write(out, self._fields, self._tokens.sampling(report.cabinet, report.date, batches))
         return self._folder.url(name)
 
     def still_has(self, receipt: Receipt) -> bool:

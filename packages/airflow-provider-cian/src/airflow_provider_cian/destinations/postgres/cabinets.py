@@ -12,17 +12,20 @@ from .session import Transaction, sql_file
 from .tables import BY_CABINET, Tables
 
 
+def read_known(db: Transaction) -> list[KnownCabinet]:
+    return [KnownCabinet(*row) for row in db.run("SELECT account_id, conn_id, token_in, token_hash FROM {cabinets}")]
+
+
 def recognise(db: Transaction, tables: Tables, cabinet: Cabinet) -> bool:
     """Return whether the tables know this token. Refuse to replace another cabinet, or to store one twice."""
-    rows = db.run("SELECT account_id, conn_id, token_in, token_hash FROM {cabinets}")
-    known = {row[0]: KnownCabinet(*row) for row in rows}
+    known = {other.account_id: other for other in read_known(db)}
     check_token_is_not_anothers(cabinet, {name: other.token_hash for name, other in known.items()})
     mine = KnownCabinet.of(cabinet)
     namesake = known.get(cabinet.name)
     if namesake is None:
         for other in known.values():
             if other.is_same_as(mine):
-                raise _renamed(tables, other.account_id, cabinet.name)
+                raise renamed(tables, other.account_id, cabinet.name)
         return False
     if not namesake.is_same_as(mine):
         raise _name_taken(tables, namesake)
@@ -69,7 +72,7 @@ def _name_taken(tables: Tables, owner: KnownCabinet) -> AirflowFailException:
     )
 
 
-def _renamed(tables: Tables, old: str, new: str) -> AirflowFailException:
+def renamed(tables: Tables, old: str, new: str) -> AirflowFailException:
     command = shlex.join(["airflow-cian", "rename-cabinet", old, new, "--table", tables.as_given])
     return AirflowFailException(
         f"This cabinet was loaded as {old!r}, and its days would be stored twice. If you renamed it, run "

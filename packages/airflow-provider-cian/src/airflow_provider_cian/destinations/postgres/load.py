@@ -9,11 +9,13 @@ from datetime import datetime
 
 from ..._compat import AirflowException
 from ...collection.days import DayRange, today_in_moscow
-from ...collection.destination import Cabinet, DayReport, Destination, DestinationClosedError, FetchDay, Receipt
+from ...collection.destination import Cabinet, DayReport, Destination, DestinationClosedError, Receipt
 from ...collection.phones import PhonePolicy
+from ...collection.source import Source
+from ..known_cabinets import former_name
 from ..mass_change import MassChangeGuard
 from ..permission import Permission
-from ..token_change import check_new_token
+from ..token_change import NewestDays, check_new_token
 from . import advice, buildings, cabinets, comparison, ledger
 from .columns import IGNORING_PHONES
 from .comparison import FreshDay
@@ -38,8 +40,8 @@ class DayTables(Destination):
         with database.session.transaction() as db:
             self.phones = replace(phones, erased=erased_digests(db))
 
-    def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, fetch: FetchDay) -> list[str]:
-        self._check_token(cabinet, fetch)
+    def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, source: Source) -> list[str]:
+        self._check_token(cabinet, source)
         with self._turn(cabinet) as db:
             days = ledger.days_to_fetch(db, day_range)
             if day_range.catches_up:
@@ -88,12 +90,19 @@ class DayTables(Destination):
             lines = [advice.how_to_give_up(self._tables, cabinet, days) for cabinet, days in failed.items()]
             raise type(error)("\n".join([str(error), *lines])) from None
 
-    def _check_token(self, cabinet: Cabinet, fetch: FetchDay) -> None:
+    def _check_token(self, cabinet: Cabinet, source: Source) -> None:
         with self._turn(cabinet) as db:
-            if cabinets.recognise(db, self._tables, cabinet) or self._permission.covers(cabinet):
+            if cabinets.recognise(db, self._tables, cabinet):
                 return
-            newest_days = cabinets.newest_events(db)
-        check_new_token(cabinet, newest_days, fetch)
+            known = cabinets.read_known(db)
+        if old_name := former_name(cabinet, known, self._newest_days, source):
+            raise cabinets.renamed(self._tables, old_name, cabinet.name)
+        if not self._permission.covers(cabinet):
+            check_new_token(cabinet, self._newest_days(cabinet.name), source.fetch)
+
+    def _newest_days(self, name: str) -> NewestDays:
+        with self._database.turn(account_id=name) as db:
+            return cabinets.newest_events(db)
 
     def _load_day(self, db: Transaction, report: DayReport, fresh: FreshDay) -> dict[str, int]:
         entry = ledger.lock_day(db)
