@@ -2,8 +2,9 @@
 
 import gc
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
+import httpx
 import pytest
 from model.scenes import TICK, finish, record, released, status, table_collector, tick
 from model.shorthand import DAY, collector, day, follow, synthesize
@@ -32,6 +33,26 @@ def test_a_slow_collection_keeps_a_success_whose_failed_attempt_has_the_same_id(
         slow.advance(1)
     world.now += TICK
     assert (slow.advance().error, released(world)) == (None, [1])
+
+
+@pytest.mark.parametrize(
+    ("minutes", "then", "at_once", "next_time"),
+    [(3, "success", [1], [1]), (5, "success", [], [1]), (5, "failed", [], [])],
+)
+def test_a_stalled_write_is_tried_again_only_while_its_reading_is_recent(world, minutes, then, at_once, next_time):
+    run, operator = finish(world, day(1), "success"), collector(resync_days=0)
+
+    def stall(request):
+        world.on_write = lambda request: None
+        world.now += timedelta(minutes=minutes)
+        world.source.set_state(run, then)
+        raise httpx.ReadTimeout("no answer")
+
+    world.on_write = stall
+    error = tick(world, operator)
+    assert released(world) == at_once
+    assert error is None if at_once else "given up, because the target has held up" in str(error)
+    assert (tick(world, operator), released(world)) == (None, next_time)
 
 
 def test_a_row_reopened_with_empty_text_is_withdrawn(world, table):

@@ -109,7 +109,8 @@ def _deliver(
 def _write(sides: Sides, plan: Plan, reading: Reading, proxies: ProxyDags, progress: Progress | None) -> Outcome:
     editor = RunEditor(sides.settings, sides.hook, deadline=reading.began + READING_LIFE)
     marker = BacklogMarker(sides.hook, plan.steps, set(proxies.paused))
-    return Writer(editor, marker, progress).apply(plan.steps)
+    with sides.hook.guarded_by(editor.refuse_a_late_retry):
+        return Writer(editor, marker, progress).apply(plan.steps)
 
 
 def _report(sides: Sides, assignment: Assignment, opening: _Opening, end: _Delivery) -> Report:

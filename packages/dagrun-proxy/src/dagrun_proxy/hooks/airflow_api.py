@@ -1,6 +1,7 @@
 """One client for the REST APIs of Airflow 2 and 3."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -29,6 +30,7 @@ class AirflowApiHook(BaseHook):
         self.conn_id = conn_id
         self._retry = retry or Retry()
         self._session: Session | None = None
+        self._guard: Callable[[], None] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -89,6 +91,15 @@ class AirflowApiHook(BaseHook):
             advice = advice_on(error, needs, session.version)
             raise AirflowApiError(f"connection {self.conn_id!r}: {error}{advice}", error.status) from None
 
+    @contextmanager
+    def guarded_by(self, guard: Callable[[], None]) -> Iterator[None]:
+        """Call `guard` before every attempt at a request, retries included. It raises to stop that request."""
+        self._guard = guard
+        try:
+            yield
+        finally:
+            self._guard = None
+
     def run_url(self, dag_id: str, run_id: str) -> str:
         """Return the address of a run's page in the UI."""
         dag_url = self.base_url + dag_path(dag_id)
@@ -97,10 +108,14 @@ class AirflowApiHook(BaseHook):
             return f"{dag_url}/grid?dag_run_id={quoted_id}"
         return f"{dag_url}/runs/{quoted_id}"
 
+    def _before_attempt(self) -> None:
+        if self._guard:
+            self._guard()
+
     def _open(self) -> Session:
         if self._session is None:
             try:
-                self._session = Session(self.get_connection(self.conn_id), self._retry)
+                self._session = Session(self.get_connection(self.conn_id), self._retry, self._before_attempt)
             except (ValueError, HttpError, AirflowNotFoundException) as error:
                 raise AirflowApiError(f"connection {self.conn_id!r}: {error}") from None
         return self._session

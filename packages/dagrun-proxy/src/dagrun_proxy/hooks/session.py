@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -29,7 +29,7 @@ class Session:
         HttpError: The API's version could not be detected.
     """
 
-    def __init__(self, conn: Connection, retry: Retry) -> None:
+    def __init__(self, conn: Connection, retry: Retry, before_attempt: Callable[[], None]) -> None:
         endpoint = endpoint_from(conn)
         self.base_url = _API_PATH.sub("", endpoint.base_url)
         endpoint = dataclasses.replace(endpoint, base_url=self.base_url)
@@ -47,7 +47,7 @@ class Session:
         else:
             with new_client() as anonymous:
                 self.version = _detect_version(anonymous)
-        self.client = new_client(auth=self._auth())
+        self.client = new_client(auth=self._auth(), before_attempt=before_attempt)
 
     def _auth(self) -> httpx.Auth | None:
         if not (self._login and self._password):

@@ -1,7 +1,7 @@
 """The requests that carry out one step."""
 
 from collections.abc import Container, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import quote
 
@@ -14,6 +14,9 @@ from dagrun_proxy.hooks import permissions
 from dagrun_proxy.hooks.airflow_api import AirflowApiHook, dag_path
 from dagrun_proxy.hooks.rows import TaskInstancePage
 
+# With the reading's life and a request's default timeout, this stays within the time by which a mark lags.
+_TIME_FOR_RETRIES = timedelta(minutes=2)
+
 
 class ConflictError(Exception):
     """The target no longer is as the plan assumed, or cannot be changed just now."""
@@ -24,7 +27,7 @@ class StalePlanError(Exception):
 
 
 class RunEditor:
-    """Changes proxy runs. It sends no request after `deadline`."""
+    """Changes proxy runs. It begins no request after `deadline`."""
 
     def __init__(self, settings: Settings, hook: AirflowApiHook, deadline: datetime) -> None:
         self._settings = settings
@@ -87,8 +90,13 @@ class RunEditor:
                 raise ConflictError(str(error)) from None
             raise
 
-    def is_too_late(self) -> bool:
-        return datetime.now(UTC) > self._deadline
+    def is_too_late(self, grace: timedelta = timedelta(0)) -> bool:
+        return datetime.now(UTC) > self._deadline + grace
+
+    def refuse_a_late_retry(self) -> None:
+        """Time-outs and `Retry-After` can delay a write until long after its source run has changed."""
+        if self.is_too_late(grace=_TIME_FOR_RETRIES):
+            raise AirflowApiError("given up, because the target has held up this write for minutes")
 
 
 def run_path(step: Step) -> str:
