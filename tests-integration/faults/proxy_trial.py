@@ -137,8 +137,11 @@ class Trial:
         return ending
 
     def _fault_for(self, *request):
-        if next(self._requests) == self._crash_at:
+        number = next(self._requests)
+        if number == self._crash_at:
             self._crash.start()
+        if number == 0 and self._has_stalls:
+            return "stall"  # a short run has too few of these trials to leave it to chance
         fault = self._spoil(*request)
         return "drop" if fault == "stall" and not self._has_stalls else fault
 
