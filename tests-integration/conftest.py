@@ -6,6 +6,8 @@ import pytest
 from quickstart.environments import python_for
 from quickstart.postgres import Postgres, find_binaries
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked `full`")

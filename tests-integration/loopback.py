@@ -30,15 +30,16 @@ class Passed(NamedTuple):
     fault: str | None
 
 
-def random_faults(seed, rate):
+def random_faults(seed, rate, but=None):
     """A `fault_for` that gives this share of requests a fault. Which request meets one ignores their order."""
     attempts = {}
+    faults = [fault for fault in FAULTS if fault != but]
 
     def fault_for(method, path, body):
         request = (method, path, body)
         attempts[request] = attempts.get(request, 0) + 1
         dice = random.Random(f"{seed} {request} {attempts[request]}")
-        return dice.choice(FAULTS) if dice.random() < rate else None
+        return dice.choice(faults) if dice.random() < rate else None
 
     return fault_for
 
@@ -96,11 +97,12 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in [*headers, ("Content-Length", len(answer))]:
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(answer[: len(answer) // 2] if fault == "cut" else answer)
+        if self.command != "HEAD":
+            self.wfile.write(answer[: len(answer) // 2] if fault == "cut" else answer)
         self.close_connection |= fault == "cut"
         return None
 
-    do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = relay
+    do_GET = do_HEAD = do_POST = do_PATCH = do_PUT = do_DELETE = relay
 
     def ask_upstream(self, body):
         if time.monotonic() - self.last_used > 1:
@@ -109,6 +111,8 @@ class _Handler(BaseHTTPRequestHandler):
         response = self.upstream.getresponse()
         headers = [(name, value) for name, value in response.getheaders() if name.lower() not in HOP_HEADERS]
         answer = response.read()
+        if self.command == "HEAD":  # Only its length is sent.
+            answer = bytes(int(response.getheader("Content-Length", 0)))
         self.last_used = time.monotonic()
         return response.status, answer, headers
 

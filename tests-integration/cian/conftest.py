@@ -12,7 +12,6 @@ from faults.cian_api import ScriptedCian
 if "AIRFLOW_HOME" not in os.environ:  # Importing Airflow would write to the developer's own.
     _airflow_home = tempfile.TemporaryDirectory(prefix="airflow-home-")
     os.environ["AIRFLOW_HOME"] = _airflow_home.name
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.fixture

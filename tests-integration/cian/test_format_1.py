@@ -1,17 +1,14 @@
 """Tables and files written by the code of format 1 open whole."""
 
 import itertools
-import os
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from airflow.exceptions import AirflowException
+from cian.format_1 import run_under_format_1
 from cian.stored import DAY, MONTH, NOTHING, assert_the_log_adds_up, in_cian, in_table
 from faults.trial import run_forked
 
@@ -19,24 +16,15 @@ import airflow_provider_cian
 from airflow_provider_cian._compat import AirflowFailException
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
 from airflow_provider_cian.transfers.cian_to_postgres import CianToPostgresOperator
-from quickstart import ROOT
 
-COMMIT = "85688e9"
-SOURCES = ("packages/airflow-provider-cian/src", "packages/http-core/src")
 OLD_LOG = "SELECT change_id, snapshot_ts, kind, id, newbuilding_id, old_price, new_price FROM calls_changes"
 
 
 @pytest.fixture(scope="module")
 def format_1(postgres, tmp_path_factory):
     folder = tmp_path_factory.mktemp("format_1")
-    archive = subprocess.run(["git", "archive", COMMIT, *SOURCES], cwd=ROOT, check=True, stdout=subprocess.PIPE)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(map(str, (folder / SOURCES[0], ROOT, ROOT / "tests-integration"))),
-        "AIRFLOW_CONN_WAREHOUSE": postgres.create_database("cian_format_1").replace("postgresql:", "postgres:"),
-    }
-    script = Path(__file__).with_name("write_format_1.py")
-    subprocess.run([sys.executable, script, folder / "files"], env=environment, check=True)
+    url = postgres.create_database("cian_format_1").replace("postgresql:", "postgres:")
+    run_under_format_1("write_format_1.py", folder / "files", AIRFLOW_CONN_WAREHOUSE=url)
     return SimpleNamespace(database="cian_format_1", files=folder / "files")
 
 

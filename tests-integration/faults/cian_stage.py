@@ -1,5 +1,6 @@
 """One collector with a folder and tables of its own: how to run it in a fork, and how to read what it stored."""
 
+import io
 import json
 import logging
 import os
@@ -12,6 +13,7 @@ import zipfile
 from collections import defaultdict
 from contextlib import closing, contextmanager
 from datetime import date, datetime, timedelta, timezone
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 from uuid import uuid4
@@ -32,13 +34,15 @@ from quickstart.cian_sandbox import CianSandbox
 for module in (
     "airflow_provider_cian._http.client",
     "airflow_provider_cian.destinations.workbook.sheets",
+    "airflow.providers.amazon.aws.fs.s3",
     "httpcore",
     "pyarrow.compute",
     "pyarrow.parquet",
+    "s3fs",
 ):
     __import__(module)
 
-DESTINATIONS = ("json", "postgres", "workbook", "csv", "postgres", "parquet")
+DESTINATIONS = ("json", "postgres", "workbook", "csv", "postgres", "parquet", "s3")
 PAGE = 4096
 
 
@@ -62,15 +66,17 @@ def day(number):
 
 
 class Stage:
-    """`destination` is a file format, "postgres" or "workbook". The worker's temporary files are in `folder` too."""
+    """`destination` is a file format, "postgres", "s3" or "workbook". The worker's temporary files are in `folder`."""
 
-    def __init__(self, destination, folder, database_url=None):
-        self.destination, self.folder, self._url = destination, folder, database_url
+    def __init__(self, destination, folder, database_url=None, bucket=None):
+        self.destination, self.folder, self._url, self.bucket = destination, folder, database_url, bucket
         self._out, self._table = folder / "out", f"calls_{uuid4().hex}"
+        if destination == "s3":
+            self._out = f"s3://store@{bucket.name}/{self._table}"
         self._mounted = False
         folder.mkdir(exist_ok=True)
 
-    def task(self, connection, days, *, run=0, free_bytes=None):
+    def task(self, connection, days, *, run=0, free_bytes=None, s3_url=None):
         """A task for `run_forked`. A later `run` is the same DAG run, cleared, so it replaces the same files."""
         start = datetime(2026, 4, 1, run, tzinfo=timezone.utc)
 
@@ -78,6 +84,8 @@ class Stage:
             structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
             logging.disable()
             os.environ.update(_environment(connection, self._url))
+            if self.destination == "s3":
+                os.environ["AIRFLOW_CONN_STORE"] = json.dumps(self.bucket.connection(s3_url))
             tempfile.tempdir = str(self.folder)
             pace.INTERVAL_SECONDS, hook_module.sleep = 0, lambda seconds: None
             operator = self._operator(task_id="collect", account_ids="all", date_from=day(0), date_to=day(days - 1))
@@ -94,7 +102,8 @@ class Stage:
             return CianToPostgresOperator(table=self._table, allow_mass_change=True, **options)
         if self.destination == "workbook":
             return CianToExcelOperator(path=self._out / "report.xlsx", retries=1, **options)
-        return CianBuilderReportsRangeOperator(base_dir=self._out, output_format=self.destination, **options)
+        output_format = "json" if self.destination == "s3" else self.destination
+        return CianBuilderReportsRangeOperator(base_dir=self._out, output_format=output_format, **options)
 
     @contextmanager
     def on_a_small_disk(self):
@@ -122,8 +131,14 @@ class Stage:
             while (ending := run_forked(self._read_tables)).state != "success":
                 assert ending.result.startswith(("OperationalError", "DatabaseError")), ending.result  # restarting
             return ending.result
-        files = (path for path in self._out.rglob("*") if path.is_file())
-        return {"." * path.name.startswith(".") + str(path.relative_to(self._out)): _content(path) for path in files}
+        files = self._read_files()
+        return {"." * Path(name).name.startswith(".") + name: _comparable(name, files[name]) for name in files}
+
+    def _read_files(self):
+        if self.destination == "s3":
+            return self.bucket.contents(f"{self._table}/")
+        paths = [path for path in self._out.rglob("*") if path.is_file()]
+        return {str(path.relative_to(self._out)): path.read_bytes() for path in paths}
 
     def _read_tables(self):
         day_key = "account_id || '/' || date"
@@ -146,10 +161,12 @@ class Stage:
         return dict(found)
 
 
-def _content(path):
-    if path.suffix != ".xlsx" or not zipfile.is_zipfile(path):
-        return path.read_bytes()
-    with zipfile.ZipFile(path) as book:
+def _comparable(name, content):
+    if name.endswith("cabinets.tokens"):  # Its sample is of whichever day came first.
+        return {cabinet: sample["token"] for cabinet, sample in json.loads(content).items()}
+    if not name.endswith(".xlsx") or not zipfile.is_zipfile(io.BytesIO(content)):
+        return content
+    with zipfile.ZipFile(io.BytesIO(content)) as book:
         parts = {name: book.read(name) for name in book.namelist()}
     # These two hold the time of writing and of fetching.
     del parts["docProps/core.xml"]

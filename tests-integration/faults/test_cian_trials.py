@@ -1,4 +1,4 @@
-"""Seeded trials: under any faults, a collection into files, PostgreSQL or a workbook ends where a fault-free one does.
+"""Seeded trials: under any faults, a collection into any destination ends where a fault-free one does.
 
 A trial collects a few days, lets Cian change them, and collects again. Each time the task is retried until it reports
 success. After every attempt each file or cabinet-day must be wholly old or wholly new.
@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import pytest
+from faults.bucket import Bucket
 from faults.cian_api import ScriptedCian
 from faults.cian_stage import DESTINATIONS, PAGE, Stage, day, warm_up
 from faults.trial import Summary, run_forked
@@ -26,7 +27,9 @@ CABINETS, DAYS = ("111", "222"), 4
 LANES, MOST_ATTEMPTS = 4, 30
 DISK_IS_FULL = "No space left|File too large"
 # A 429 costs no attempt, so a request may have had more than four.
-CAUSES = re.compile(f"failed.* after ([4-9]|[1-9][0-9]) attempts|PostgreSQL|OperationalError|{DISK_IS_FULL}")
+CAUSES = re.compile(
+    f"failed.* after ([4-9]|[1-9][0-9]) attempts|PostgreSQL|OperationalError|the store|marker|{DISK_IS_FULL}"
+)
 
 
 class Act(NamedTuple):
@@ -82,6 +85,7 @@ class Trial:
         self._restart_postgres = restart_postgres
         self._dice = random.Random(seed)
         self._spoil = random_faults(seed, self._dice.choice([0.05, 0.2, 0.4]))
+        self._spoil_upload = random_faults(seed, 0.05, but="stall")  # The library would wait a minute.
         self._crash_at = self._dice.randint(6, 22)
         self._crashes = []
         self._only_once = threading.Lock()
@@ -91,7 +95,8 @@ class Trial:
         with ExitStack() as stack:
             self._cian = stack.enter_context(sandbox(history))
             self._relay = stack.enter_context(Relay(self._cian.url, fault_for=self._fault_for))
-            if self.seed % 7 < 3:
+            self._s3_relay = stack.enter_context(Relay(self.stage.bucket.url, fault_for=self._spoil_upload))
+            if self.seed % 9 < 4:
                 self._full_disk = stack.enter_context(self.stage.on_a_small_disk())
             before = {}
             for act, wanted in enumerate(expected):
@@ -99,10 +104,11 @@ class Trial:
                 self._retry_until_done(act, before, wanted)
                 before = wanted.stored
         self.faults_met += [request.fault for request in self._relay.requests]
+        self.faults_met += [f"s3 {request.fault}" for request in self._s3_relay.requests if request.fault]
 
     def _fault_for(self, *request):
         if len(self._relay.requests) >= self._crash_at and self._only_once.acquire(blocking=False):
-            if self.stage.destination == "postgres" and self.seed // 6 % 4 == 0:
+            if self.stage.destination == "postgres" and self.seed // len(DESTINATIONS) % 4 == 0:
                 self._crash("postgres restart", self._restart_postgres)
             elif self.seed % 5 == 0:
                 self._crash("api restart", lambda: self._cian.restart(downtime=0.1))
@@ -137,7 +143,7 @@ class Trial:
     def _attempt(self, act, attempt, kill_at=None, free_bytes=None):
         connection = self._cian.connection() | {"host": self._relay.url}
         connection["extra"] = connection["extra"][:-1] + f', "timeout": {0.3 * 1.5**attempt}}}'
-        task = self.stage.task(connection, DAYS, run=act, free_bytes=free_bytes)
+        task = self.stage.task(connection, DAYS, run=act, free_bytes=free_bytes, s3_url=self._s3_relay.url)
         ending = run_forked(task, watch=airflow_provider_cian, kill_at=kill_at, timeout=90)
         self.endings.append(ending)
         for crash in self._crashes:
@@ -161,12 +167,12 @@ def test_faults_change_nothing(postgres, tmp_path, pytestconfig):
     count, summary = pytestconfig.getoption("--trials"), Summary("airflow-provider-cian")
     histories = range(len(DESTINATIONS) * max(1, count // 100))
     # Asking for `postgres` skips where it is missing. These trials crash their server, so they have their own.
-    with Postgres(tmp_path) as database, ThreadPoolExecutor(LANES) as pool:
+    with Postgres(tmp_path) as database, Bucket(tmp_path) as bucket, ThreadPoolExecutor(LANES) as pool:
         url, restarting = database.create_database("warehouse"), threading.Lock()
         warm_up(url)
 
         def stage(number, name):
-            return Stage(DESTINATIONS[number % len(DESTINATIONS)], tmp_path / f"{name}-{number}", url)
+            return Stage(DESTINATIONS[number % len(DESTINATIONS)], tmp_path / f"{name}-{number}", url, bucket)
 
         def restart_postgres():
             with restarting:
