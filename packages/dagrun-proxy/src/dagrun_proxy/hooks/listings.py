@@ -108,7 +108,8 @@ class _Tolerant:
 
     def _unreadable(self, dag_ids: set[str], error: AirflowApiError) -> dict[str, AirflowApiError]:
         """Airflow 2 refuses a whole batch of task instances if its user may not read one of the DAGs."""
-        if error.status != 403 or self.query.hook.api_version != "v1":
+        is_such_a_batch = self.query.resource is _TASK_INSTANCES and self.query.hook.api_version == "v1"
+        if error.status != 403 or not is_such_a_batch:
             return {}
         readable = find_dags(self.query.hook, dag_ids, inactive=True)
         return dict.fromkeys(dag_ids - readable.keys(), error)
