@@ -57,8 +57,12 @@ def test_only_changes_not_yet_announced_start_the_consumer(cian, database, postg
         assert cluster.wait_for_run("cian_load", run_id) == state
         return run_id
 
+    def listing():
+        answer = cluster.api.get(f"{kind}s/events", params={"order_by": "timestamp"})
+        return answer.is_success and answer.json()  # Airflow 3.1 answers 500 until the consumer's run has started.
+
     def events():
-        found = cluster.api.get(f"{kind}s/events", params={"order_by": "timestamp"}).json()[f"{kind}_events"]
+        found = cluster.wait(listing, "the events")[f"{kind}_events"]
         return [(event["extra"]["cabinets"], event["extra"]["days"]) for event in found]
 
     with cluster:
