@@ -178,6 +178,21 @@ def test_a_mass_change_needs_permission(cian, load, spend, answer, message):
     assert spend() == 0
 
 
+def test_an_empty_night_is_refused_one_quiet_day_at_a_time(cian, load, spend):
+    set_price(cian, 10)
+    load(0, DAYS)
+    cian.set_reports("111", DAYS[0], [])
+    load(1, DAYS[:1])
+    assert spend() == 40
+
+    set_price(cian, 10)
+    load(2, DAYS)
+    set_price(cian, 0)
+    with pytest.raises(AirflowException, match="bills nothing on its newest"):
+        load(3, DAYS[:1])
+    assert spend() == 60
+
+
 def test_a_rotated_token_loads_and_another_cabinets_does_not(cian, connect, load, spend):
     connect("cian_default", cian.connection("111"))
     load(0, account_ids=None)
@@ -223,6 +238,10 @@ def test_a_new_id_with_a_new_token_counts_once(cian, clickhouse, connect, load):
     load(0)
     cian.tokens["111"] = "rotated"
     connect("cian_default", cian.connection() | {"extra": {"accounts": [{"id": "north", "token": "rotated"}]}})
+    records = cian.reports("111", DAYS[0])
+    cian.set_reports("111", DAYS[0], [])
+    load(1, account_ids="all")  # An empty night shows nothing, and must not settle it.
+    cian.set_reports("111", DAYS[0], records)
     with pytest.raises(AirflowException, match="stored twice") as renamed:
         load(1, account_ids="all")
     clickhouse.query(advised_statement(renamed.value))

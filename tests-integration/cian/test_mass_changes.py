@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 from airflow.exceptions import AirflowException
-from cian.stored import DAY, MONTH, NOTHING, assert_the_log_adds_up, changes, in_cian, in_table
+from cian.stored import CALL, DAY, MONTH, NOTHING, assert_the_log_adds_up, changes, in_cian, in_table
 
 from airflow_provider_cian._compat import AirflowFailException
 from quickstart.cian_sandbox import Answer
@@ -139,3 +139,37 @@ def test_a_field_wiped_in_every_record_is_a_mass_change(cian, database, load, ke
     with pytest.raises(AirflowException, match=f"no longer has values for '{key}'"):
         load(1, WEEK[:3])
     assert in_table(database) == before
+
+
+def bill_two_calls_a_day(cian, price, days=WEEK):
+    for day in days:
+        cian.set_reports("111", day, [CALL | {"id": number, "billingPrice": price} for number in (1, 2)])
+
+
+def test_a_small_cabinet_may_have_refunds_but_not_lose_all_its_spend(cian, database, load):
+    bill_two_calls_a_day(cian, 5000)
+    load(0, WEEK)
+    before = in_table(database)
+    bill_two_calls_a_day(cian, 0)
+    with pytest.raises(AirflowException, match=r"7 of 7 .*\n.*70,000.00 roubles.*bills nothing on its newest"):
+        load(1, WEEK)
+    assert in_table(database) == before
+
+    bill_two_calls_a_day(cian, 5000, WEEK[-1:])
+    assert load(2, WEEK)["changed"] == 12
+    assert in_table(database) == in_cian(cian, WEEK)
+
+
+def test_an_empty_night_is_refused_with_a_task_for_each_day(cian, database, load):
+    load(0, WEEK)
+    before = in_table(database)
+    sound = cian.reports("111", WEEK[-1])
+    for day in WEEK:
+        cian.set_reports("111", day, [])
+    for day in WEEK:
+        with pytest.raises(AirflowException, match="bills nothing on its newest"):
+            load(1, [day])
+    assert in_table(database) == before
+
+    cian.set_reports("111", WEEK[-1], sound)
+    assert load(2, [DAY])["vanished"] == 8

@@ -1,10 +1,10 @@
-import json
 from pathlib import Path
 
 import pytest
 from airflow.exceptions import AirflowException
 
 from airflow_provider_cian._compat import object_storage_path
+from airflow_provider_cian.destinations.files.remote import RemoteFolder
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator, CianBuilderReportsRangeOperator
 from airflow_provider_cian.transfers.cian_to_excel import CianToExcelOperator
 
@@ -20,9 +20,13 @@ def test_the_same_files_as_on_disk(cian, bucket, run_at, tmp_path, spell):
     assert remote[0]["path"] == f"{BASE}/111/run_0/{DAY}.json"
     assert object_storage_path(remote[0]["path"]).read_bytes() == Path(local[0]["path"]).read_bytes()
     on_disk = {f"cian/{file.relative_to(tmp_path)}": file.read_bytes() for file in tmp_path.rglob("*.json*")}
-    in_bucket = bucket.contents()
-    assert json.loads(in_bucket.pop("cian/.cian-owners/cabinets.tokens")).keys() == {"111", "222"}
-    assert in_bucket == on_disk
+    assert {key: content for key, content in bucket.contents().items() if "/.tokens/" not in key} == on_disk
+
+
+def test_a_sample_that_another_host_overwrites_fails_no_day(cian, bucket, monkeypatch, run_at):
+    read = RemoteFolder.read
+    monkeypatch.setattr(RemoteFolder, "read", lambda self, name: b"{}" if "/.tokens/" in name else read(self, name))
+    assert len(CianBuilderReportsRangeOperator(task_id="t", base_dir=BASE, **RANGE).execute(run_at(0))) == 6
 
 
 def test_failed_foreign_and_emptied_days(cian, bucket, connect, run_at):

@@ -105,12 +105,25 @@ def test_a_new_id_with_a_new_token_is_not_stored_twice(cian, command, connect, d
     cian.tokens["111"] = "rotated"
     accounts = [{"id": "north", "token": "rotated"}, {"id": "222", "token": cian.tokens["222"]}]
     connect("cian_default", cian.connection() | {"extra": {"accounts": accounts}})
+    records = cian.reports("111", DAY)
+    cian.set_reports("111", DAY, [])
+    load(1, account_ids=["north"])  # An empty night shows nothing, and must not settle it.
+    cian.set_reports("111", DAY, records)
     with pytest.raises(AirflowException, match=r"stored twice.*rename-cabinet 111 north"):
         load(1, account_ids="all", allow_mass_change=True)
     assert in_table(database) == in_cian(cian, [DAY], cian.tokens)
 
     command("rename-cabinet", "111", "north")
     assert load(2, account_ids="all") == NOTHING | {"days": 2, "rows": 16}
+
+
+def test_a_new_connection_with_a_new_name_and_token_is_not_stored_twice(cian, connect, database, load):
+    load(0, MONTH[:2])
+    cian.tokens["111"] = "rotated"
+    connect("other", cian.connection("111") | {"login": None})
+    with pytest.raises(AirflowException, match=r"stored twice.*rename-cabinet 111 other"):
+        load(1, MONTH[:2], cian_conn_id="other", account_ids=None)
+    assert in_table(database) == in_cian(cian, MONTH[:2])
 
 
 def test_a_cabinet_may_take_the_place_of_one_that_left(cian, connect, database, load):

@@ -131,7 +131,8 @@ class Stage:
             while (ending := run_forked(self._read_tables)).state != "success":
                 assert ending.result.startswith(("OperationalError", "DatabaseError")), ending.result  # restarting
             return ending.result
-        files = self._read_files()
+        # A token's sample is of whichever day came first.
+        files = {name: content for name, content in self._read_files().items() if "/.tokens/" not in name}
         return {"." * Path(name).name.startswith(".") + name: _comparable(name, files[name]) for name in files}
 
     def _read_files(self):
@@ -162,8 +163,6 @@ class Stage:
 
 
 def _comparable(name, content):
-    if name.endswith("cabinets.tokens"):  # Its sample is of whichever day came first.
-        return {cabinet: sample["token"] for cabinet, sample in json.loads(content).items()}
     if not name.endswith(".xlsx") or not zipfile.is_zipfile(io.BytesIO(content)):
         return content
     with zipfile.ZipFile(io.BytesIO(content)) as book:

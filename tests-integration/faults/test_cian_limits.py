@@ -1,10 +1,12 @@
 """Past a limit, a collection is refused before it fills memory. Below it, the work grows no faster than the job."""
 
+import ctypes
 import json
-import resource
+import re
 import threading
 import time
 from http.server import ThreadingHTTPServer
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -62,15 +64,26 @@ def day_of(count, cian, *, lean):
     return Answer(body=b'{"result": {"reports": [%b]}}' % b",".join([thousand] * (count // 1000)))
 
 
+def kibibytes(name):
+    return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def idle_memory():
+    """Give back what earlier tests have freed, or a small job would fit into it unseen. Then reset the peak."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return kibibytes("VmRSS")
+
+
 def work_for(stage, cabinets, days, records=None, lean=False):
     with ScriptedCian(cabinets=[str(n) for n in range(cabinets)], buildings=3, rate_limit=None) as cian:
         if records:
             cian.fail(day_of(records, cian, lean=lean), path=REPORTS)
 
         def task():
-            before, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+            before, began = idle_memory(), time.process_time()
             result = stage.task(cian.connection(), days)()
-            grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+            grown = kibibytes("VmHWM") - before
             return result, grown // 1024, round(time.process_time() - began, 1)
 
         ending = run_forked(task, watch=airflow_provider_cian, timeout=900)

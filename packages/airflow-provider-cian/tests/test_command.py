@@ -106,6 +106,15 @@ def test_bad_options_are_named(cian, tmp_path, capsys, monkeypatch, options, cau
     assert cian.count() == 0
 
 
+def test_a_token_that_the_default_connection_lacks_is_not_ignored(cian, tmp_path, capsys, monkeypatch):
+    command = ["export", *RANGE, "--output", str(tmp_path / "calls.csv")]
+    monkeypatch.setenv("CIAN_TOKEN", "another-cabinets")
+    assert main(command) == 1
+    assert "not clear which you mean" in capsys.readouterr().err
+    assert cian.count() == 0
+    assert main([*command, "--conn-id", "cian_default"]) == 0
+
+
 def test_an_unknown_suffix_is_refused(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["export", *RANGE, "--output", "calls.xls"])

@@ -8,6 +8,7 @@ from airflow.exceptions import AirflowException
 
 from airflow_provider_cian._compat import AirflowFailException, object_storage_path
 from airflow_provider_cian.operators.builder_reports import CianBuilderReportsOperator
+from quickstart.cian_sandbox import Answer
 
 DAY = "2026-03-01"
 
@@ -129,7 +130,7 @@ def test_swapped_tokens_write_nothing_until_they_are_put_back(cian, connect, con
     swapped = [{"id": "111", "token": cian.tokens["222"]}, {"id": "222", "token": cian.tokens["111"]}]
     connect(host=cian.url, extra={"accounts": swapped})
     for cabinet, other in (("111", "222"), ("222", "111")):
-        with pytest.raises(AirflowFailException, match=f"'{cabinet}' brings the records of .*'{other}'.*swapped"):
+        with pytest.raises(AirflowFailException, match=f"'{cabinet}' belongs to .*'{other}'.*swapped"):
             run_day(account_id=cabinet)
     assert list(tmp_path.rglob("later")) == []
 
@@ -138,7 +139,30 @@ def test_swapped_tokens_write_nothing_until_they_are_put_back(cian, connect, con
     cian.requests.clear()
     run_both()
     assert cian.count(key=DAY) == 2
-    assert "sandbox-token" not in (tmp_path / ".cian-owners/cabinets.tokens").read_text()
+    samples = [file.read_text() for file in (tmp_path / ".cian-owners/.tokens").iterdir()]
+    assert len(samples) == 2
+    assert "sandbox-token" not in "".join(samples)
+
+
+def test_a_new_cabinet_may_not_have_its_neighbours_token(cian, connect, run_day):
+    run_day(account_id="111")
+    swapped = [{"id": "111", "token": cian.tokens["222"]}, {"id": "222", "token": cian.tokens["111"]}]
+    connect(host=cian.url, extra={"accounts": swapped})
+    with pytest.raises(AirflowFailException, match="'222' belongs to cabinet '111'"):
+        run_day(account_id="222")
+
+    connect(host=cian.url, extra={"accounts": [{"id": "north", "token": cian.tokens["111"]}]})
+    assert "/north/" in run_day(account_id="north")["path"]
+
+
+def test_a_day_that_cannot_vouch_for_a_new_token_is_named(cian, connect, run_day):
+    run_day(account_id="111")
+    run_day(account_id="222")
+    cian.tokens["111"] = "rotated"
+    connect(**cian.connection())
+    cian.fail(Answer.error(400, "Too old"), key=DAY)
+    with pytest.raises(AirflowException, match=rf"{DAY} could not be fetched to check it.*Too old.*delete .*\.tokens"):
+        run_day(account_id="111", date="2026-03-02")
 
 
 def test_one_cabinet_under_two_names_may_rotate_its_token(cian, connect, run_day):

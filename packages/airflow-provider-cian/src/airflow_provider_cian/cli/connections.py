@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from .._compat import AirflowFailException, AirflowNotFoundException, Connection
+from .._extra import bare_token, read_entries
 from ..hooks import CianHook
 
 
@@ -12,10 +13,24 @@ def cian_connection(conn_id: str | None) -> Connection:
     """A connection that was asked for by name never falls back to ``CIAN_TOKEN``, which may be another cabinet's."""
     if conn_id is not None:
         return named_connection(conn_id, "Check --conn-id.")
+    token = bare_token(os.environ.get("CIAN_TOKEN"))
     try:
-        return CianHook.get_connection(CianHook.default_conn_name)
+        connection = CianHook.get_connection(CianHook.default_conn_name)
     except AirflowNotFoundException:
-        token = os.environ.get("CIAN_TOKEN", "").strip()
+        return _connection_with(token)
+    if token and token not in _tokens_in(connection):
+        raise AirflowFailException(
+            f"CIAN_TOKEN holds a token that connection {connection.conn_id!r} does not have, so it is not clear which "
+            f"you mean. To use the connection, pass --conn-id {connection.conn_id}. To use the token, put it there."
+        )
+    return connection
+
+
+def _tokens_in(connection: Connection) -> set[str]:
+    return {bare_token(connection.password), *(entry.token for entry in read_entries(connection))}
+
+
+def _connection_with(token: str) -> Connection:
     if not token:
         raise AirflowFailException(
             f"Airflow has no connection {CianHook.default_conn_name!r}. Name another with --conn-id, "

@@ -87,7 +87,7 @@ class Destination(Protocol):
     def write(self, report: DayReport) -> Any:
         """Store the whole day or nothing, and return a small JSON value. It may raise ``DayHeldError``."""
 
-    def release_held_days(self, cabinet: Cabinet) -> None:
+    def release_held_days(self, cabinet: Cabinet, source: Source) -> None:
         """Raise to refuse the cabinet's held days. Otherwise they are written again."""
         return
 

@@ -1,4 +1,4 @@
-"""What a destination may ask before it takes a cabinet's days."""
+"""What a destination may ask before it believes a cabinet's days."""
 
 from __future__ import annotations
 

@@ -58,6 +58,7 @@ class CabinetWorker:
         self._hook = hook
         self._job = job
         self._cabinet = _cabinet_of(hook)
+        self._source = Source(hook, job.reader)
         self._days = job.day_range.days
         self._day_threads = ThreadPoolExecutor(DAYS_IN_FLIGHT)
         self._name_threads = ThreadPoolExecutor(DAYS_IN_FLIGHT)
@@ -72,9 +73,8 @@ class CabinetWorker:
 
     def run(self) -> list[Outcome]:
         """Try every day. It raises only if the destination closes."""
-        source = Source(self._hook, self._job.reader)
         try:
-            self._days = self._job.destination.begin_cabinet(self._cabinet, self._job.day_range, source)
+            self._days = self._job.destination.begin_cabinet(self._cabinet, self._job.day_range, self._source)
         except Exception as error:
             return self._fail_all(self._days, error)
         outcomes = {outcome.date: outcome for outcome in self._attempt_all(self._days)}
@@ -101,7 +101,7 @@ class CabinetWorker:
 
     def _settle(self, held_days: Sequence[str], must_wait: bool) -> list[Outcome]:
         try:
-            self._job.destination.release_held_days(self._cabinet)
+            self._job.destination.release_held_days(self._cabinet, self._source)
         except Exception as error:
             return self._fail_all(held_days, error)
         if must_wait:  # Failed days may hide the rest of a mass change, and retries would let it through.

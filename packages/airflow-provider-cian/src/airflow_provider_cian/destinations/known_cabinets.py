@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import NamedTuple
 
 from ..collection.destination import Cabinet
 from ..collection.source import Source
-from .token_change import NewestDays, brings_back
+from .token_change import Event, NewestDays, events_in
+
+# Nothing says that two cabinets cannot list one call, so a few common records do not make them one cabinet.
+SHARED_BY_CHANCE = 9
 
 
 class KnownCabinet(NamedTuple):
@@ -30,14 +34,26 @@ class KnownCabinet(NamedTuple):
         return self.token_in == "Password" or self.account_id == other.account_id
 
 
+def is_newcomer(cabinet: Cabinet, known: Collection[KnownCabinet]) -> bool:
+    """A newcomer claims its name only with its first record. Until then it may be a stored cabinet on a bad night."""
+    return all(other.account_id != cabinet.name for other in known)
+
+
 def former_name(
     cabinet: Cabinet, known: Collection[KnownCabinet], newest_days_of: Callable[[str], NewestDays], source: Source
 ) -> str | None:
-    """A cabinet with a new name and a new token looks new, but has the records of one that left its connection."""
-    if any(other.account_id == cabinet.name for other in known):
-        return None
+    """A cabinet with a new name and a new token looks new, but brings back the records stored under its old name."""
+
+    @cache
+    def events_on(day: str) -> set[Event]:
+        return set(events_in(source.fetch(day)))
+
     for other in known:
         has_left = other.conn_id == cabinet.conn_id and other.account_id not in source.names_in_connection()
-        if has_left and brings_back(newest_days_of(other.account_id), source.fetch):
+        needed = 1 if has_left else SHARED_BY_CHANCE + 1
+        newest_days = newest_days_of(other.account_id)
+        if sum(map(len, newest_days.values())) < needed:
+            continue
+        if sum(len(stored & events_on(day)) for day, stored in newest_days.items()) >= needed:
             return other.account_id
     return None

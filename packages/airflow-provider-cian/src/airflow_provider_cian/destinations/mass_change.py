@@ -1,8 +1,8 @@
-"""Tells Cian's ordinary corrections from a bad night that would wipe stored spend. It does no I/O."""
+"""Tells Cian's ordinary corrections from a bad night that would wipe stored spend. It does no I/O of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from .._compat import AirflowException
 from ..collection.destination import BlankDayHeldError, Cabinet, DayHeldError
+from ..collection.source import Source
 from .permission import Permission, how_to_allow
 
 REFUSED_FROM_DAYS = 3
@@ -43,16 +44,19 @@ class DayLoss:
     """Cian's keys that had values, and have none in the new answer."""
     is_wiped: bool = False
     """Whether every price would turn to nothing, or every record would lose its building."""
+    is_unbilled: bool = False
+    """Whether the day is billed and would no longer be, however few its records."""
 
     def given(self, stored: Filled, fresh: Filled) -> DayLoss:
         """Add what a comparison of single records does not show. A day that is emptied needs nothing added."""
         loss = self
         if self.lost_records == self.records:
             return loss
-        if stored.billed >= WIPED_FROM_RECORDS and not fresh.billed:
-            lost_prices = max(self.lost_prices, stored.billed)
+        if stored.billed and not fresh.billed:
             keys = loss.missing_keys | {"billingPrice"}
-            loss = replace(loss, is_wiped=True, lost_prices=lost_prices, lost_spend=stored.spend, missing_keys=keys)
+            loss = replace(loss, is_unbilled=True, lost_spend=stored.spend, missing_keys=keys)
+            if stored.billed >= WIPED_FROM_RECORDS:
+                loss = replace(loss, is_wiped=True, lost_prices=max(self.lost_prices, stored.billed))
         if stored.with_building >= WIPED_FROM_RECORDS and not fresh.with_building:
             loss = replace(loss, is_wiped=True, missing_keys=loss.missing_keys | {"newbuildingId"})
         return loss
@@ -72,6 +76,10 @@ def highest(prices: Iterable[float | None]) -> float | None:
     return max((price for price in prices if price is not None), default=None)
 
 
+def _is_billed(price: float | None) -> bool:
+    return price is not None and price > 0
+
+
 class MassChangeGuard:
     """Holds one task's suspicious days back until each cabinet's other days are known."""
 
@@ -79,6 +87,7 @@ class MassChangeGuard:
         self._permission = permission
         self._held: dict[Cabinet, list[DayLoss]] = {}
         self._released: set[Cabinet] = set()
+        self._billed: set[Cabinet] = set()
         self._silent_since: dict[Cabinet, date] = {}
         self._new_unpriced_days: dict[Cabinet, set[str]] = {}
 
@@ -96,26 +105,31 @@ class MassChangeGuard:
         """
         if top_price is not None:
             self._silent_since.pop(cabinet, None)
-        is_billed = top_price is not None and top_price > 0
-        if is_billed or stored_records or self._is_believed(cabinet):
+        if _is_billed(top_price):
+            self._billed.add(cabinet)
+        if _is_billed(top_price) or stored_records or self._is_believed(cabinet):
             return
         if top_price is None and stored_records is None:
             self._new_unpriced_days.setdefault(cabinet, set()).add(day)
         raise BlankDayHeldError(f"{day} is held back.")
 
     def check_loss(self, cabinet: Cabinet, loss: DayLoss) -> None:
-        """Hold a day that would lose most of what is stored."""
-        if not loss.is_held or self._is_believed(cabinet):
+        """Hold a day that would lose most of what is stored, or all its spend while no other day has any."""
+        is_suspect = loss.is_held or (loss.is_unbilled and cabinet not in self._billed)
+        if not is_suspect or self._is_believed(cabinet):
             return
         self._held.setdefault(cabinet, []).append(loss)
         raise DayHeldError(f"{loss.date} is held back.")
 
-    def release(self, cabinet: Cabinet) -> None:
+    def release(self, cabinet: Cabinet, newest_billed_days: Callable[[], list[str]], source: Source) -> None:
         """Let the cabinet's held days through, or raise if they add up to a mass change."""
-        held = self._held.pop(cabinet, [])
+        suspect = self._held.pop(cabinet, [])
+        held = [loss for loss in suspect if loss.is_held]
+        # None of these is a final failure: Cian may have recovered by the task's retry.
         if is_mass_change(held):
-            # Not a final failure: Cian may have recovered by the task's retry.
             raise AirflowException(_refusal(cabinet, held))
+        if suspect and cabinet not in self._billed and _has_no_spend_left(suspect, newest_billed_days(), source):
+            raise AirflowException(_refusal(cabinet, suspect, "Cian bills nothing on its newest billed days either."))
         self._check_silence(cabinet, emptied_days=len(held))
         self._released.add(cabinet)
 
@@ -137,7 +151,16 @@ class MassChangeGuard:
             )
 
 
-def _refusal(cabinet: Cabinet, held: Sequence[DayLoss]) -> str:
+def _has_no_spend_left(suspect: Sequence[DayLoss], billed_days: Sequence[str], source: Source) -> bool:
+    """A short range or a small cabinet has too little to judge by, so Cian is asked about other days too."""
+    suspect_days = {loss.date for loss in suspect}
+    other_days = [day for day in billed_days if day not in suspect_days]
+    if not billed_days or len(suspect_days) + len(other_days) < REFUSED_FROM_DAYS:
+        return False
+    return not any(any(batch["is_targeted"]) for day in other_days for batch in source.fetch(day))
+
+
+def _refusal(cabinet: Cabinet, held: Sequence[DayLoss], *more: str) -> str:
     records = sum(loss.records for loss in held)
     lost_records = sum(loss.lost_records for loss in held)
     lost_prices = sum(loss.lost_prices for loss in held)
@@ -146,6 +169,7 @@ def _refusal(cabinet: Cabinet, held: Sequence[DayLoss]) -> str:
         f"A mass change to cabinet {cabinet.name!r} was refused, and {len(held)} stored day(s) were left as they are.",
         f"Of their {records} records, {lost_records} would vanish and {lost_prices} would lose their price, "
         f"which would take {lost_spend:,.2f} roubles off the spend.",
+        *more,
     ]
     missing_keys = sorted({key for loss in held for key in loss.missing_keys})
     if missing_keys:

@@ -43,8 +43,11 @@ def check_token_is_not_anothers(cabinet: Cabinet, token_hashes: Mapping[str, str
 
 def check_new_token(cabinet: Cabinet, newest_days: NewestDays, fetch: FetchDay) -> None:
     """Raise unless the new token brings back one stored record, or nothing is stored."""
-    if not newest_days or brings_back(newest_days, fetch):
+    if not newest_days:
         return
+    for day, stored in newest_days.items():
+        if not stored.isdisjoint(events_in(fetch(day))):
+            return
     count = sum(len(stored) for stored in newest_days.values())
     # Not a final failure: on a night when Cian answers nothing, the right token looks the same.
     raise AirflowException(
@@ -55,11 +58,7 @@ def check_new_token(cabinet: Cabinet, newest_days: NewestDays, fetch: FetchDay) 
     )
 
 
-def brings_back(newest_days: NewestDays, fetch: FetchDay) -> bool:
-    return any(not stored.isdisjoint(_events_in(fetch(day))) for day, stored in newest_days.items())
-
-
-def _events_in(batches: Iterable[Batch]) -> Iterator[Event]:
+def events_in(batches: Iterable[Batch]) -> Iterator[Event]:
     for batch in batches:
         for record_id, moment in zip(batch["id"], batch["datetime"], strict=True):
             yield Event(str(record_id), int(datetime.fromisoformat(moment).timestamp()))

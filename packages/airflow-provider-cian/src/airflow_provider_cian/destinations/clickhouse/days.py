@@ -7,6 +7,7 @@ from datetime import date, datetime, timezone
 
 from ...collection.days import DayRange
 from ...collection.phones import PhonePolicy
+from ..mass_change import REFUSED_FROM_DAYS
 from ..token_change import DAYS_TO_TRY, Event
 from .session import Row, Session
 
@@ -43,6 +44,14 @@ class StoredDays:
             key=self._key,
         )
         return {row["date"]: set(map(Event, row["id"], row["unix_time"])) for row in rows}
+
+    def newest_billed_days(self) -> list[str]:
+        rows = self._db.select(
+            f"SELECT date FROM {_CURRENT} AND arrayExists(price -> ifNull(price, 0) > 0, billing_price) "
+            f"ORDER BY date DESC LIMIT {REFUSED_FROM_DAYS}",
+            key=self._key,
+        )
+        return [row["date"] for row in rows]
 
     def newest_day_with_records(self, day_range: DayRange) -> date | None:
         rows = self._db.select(

@@ -11,7 +11,7 @@ from ...collection.destination import Cabinet, DayReport, Destination, Receipt
 from ...collection.phones import PhonePolicy
 from ...collection.source import Source
 from ...schema import UNKNOWN_NAME, Batch
-from ..known_cabinets import former_name
+from ..known_cabinets import former_name, is_newcomer
 from ..mass_change import MassChangeGuard, highest
 from ..permission import Permission
 from ..token_change import NewestDays, check_new_token
@@ -44,6 +44,7 @@ class DayRows(Destination):
         self._guard = MassChangeGuard(permission)
         self._lock = threading.Lock()
         self._days: dict[Cabinet, StoredDays] = {}
+        self._newcomers: set[Cabinet] = set()
         self._claimed: set[Cabinet] = set()
         self._names_written: dict[int, str] = {}
 
@@ -63,7 +64,9 @@ class DayRows(Destination):
     def write(self, report: DayReport) -> dict[str, int]:
         """Return ``{"stale_days": 1}`` if a newer snapshot is loaded."""
         fresh, names = _read_columns(report)
-        days = self._claim(report.cabinet)
+        if report.rows or report.cabinet not in self._newcomers:
+            self._claim(report.cabinet)
+        days = self._days[report.cabinet]
         stored = days.read(report.date)
         if stored is not None and moment_in(stored["snapshot_ts"]) > self._snapshot_ts:
             return {"stale_days": 1}
@@ -74,8 +77,8 @@ class DayRows(Destination):
         days.write({"date": report.date, "snapshot_ts": self._snapshot_ts, "phones": self.phones.form, **fresh})
         return {}
 
-    def release_held_days(self, cabinet: Cabinet) -> None:
-        self._guard.release(cabinet)
+    def release_held_days(self, cabinet: Cabinet, source: Source) -> None:
+        self._guard.release(cabinet, self._days[cabinet].newest_billed_days, source)
 
     def still_has(self, receipt: Receipt) -> bool:
         return self._days[receipt.cabinet].has_snapshot(receipt.date, since=self._snapshot_ts)
@@ -91,18 +94,21 @@ class DayRows(Destination):
         def newest_days_of(name: str) -> NewestDays:
             return StoredDays(self._db, keys[name]).newest_events()
 
-        if old_name := former_name(cabinet, known.values(), newest_days_of, source):
-            raise cabinets.renamed(self._db, old_name, cabinet.name)
+        if is_newcomer(cabinet, known.values()):
+            self._newcomers.add(cabinet)
+            # The user empties conn_id to say that a stored cabinet is not this one.
+            candidates = [other for other in known.values() if other.conn_id]
+            if old_name := former_name(cabinet, candidates, newest_days_of, source):
+                raise cabinets.renamed(self._db, old_name, cabinet.name)
         if not self._permission.covers(cabinet):
             check_new_token(cabinet, self._days[cabinet].newest_events(), source.fetch)
 
-    def _claim(self, cabinet: Cabinet) -> StoredDays:
+    def _claim(self, cabinet: Cabinet) -> None:
         """Only a token that Cian has answered gets to claim a name."""
         with self._lock:
             if cabinet not in self._claimed:
                 self._days[cabinet] = StoredDays(self._db, cabinets.claim(self._db, cabinet))
                 self._claimed.add(cabinet)
-            return self._days[cabinet]
 
     def _write_names(self, names: dict[int, str]) -> None:
         """A building that Cian has deleted keeps its last known name."""

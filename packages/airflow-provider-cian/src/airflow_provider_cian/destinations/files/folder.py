@@ -19,6 +19,9 @@ class Folder(Protocol):
 
     def exists(self, name: str) -> bool: ...
 
+    def names_in(self, subfolder: str) -> list[str]:
+        """The names of the files in a subfolder, which need not exist."""
+
     def read(self, name: str) -> bytes | None:
         """The file's content, or ``None`` if there is no such file."""
 

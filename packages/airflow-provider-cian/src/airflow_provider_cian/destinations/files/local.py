@@ -21,6 +21,9 @@ class LocalFolder:
     def exists(self, name: str) -> bool:
         return (self._root / name).exists()
 
+    def names_in(self, subfolder: str) -> list[str]:
+        return sorted(f"{subfolder}/{path.name}" for path in (self._root / subfolder).glob("*"))
+
     def read(self, name: str) -> bytes | None:
         try:
             return (self._root / name).read_bytes()

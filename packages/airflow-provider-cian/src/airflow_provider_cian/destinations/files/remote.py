@@ -24,6 +24,13 @@ class RemoteFolder:
     def exists(self, name: str) -> bool:
         return bool(self._store.exists(self._key(name)))
 
+    def names_in(self, subfolder: str) -> list[str]:
+        try:
+            keys = self._store.ls(self._key(subfolder), detail=False)
+        except FileNotFoundError:
+            return []
+        return sorted(f"{subfolder}/{key.rpartition('/')[2]}" for key in keys)
+
     def read(self, name: str) -> bytes | None:
         try:
             return bytes(self._store.cat_file(self._key(name)))

@@ -48,10 +48,10 @@ def rename(db: Transaction, old: str, new: str) -> int:
     names = stored_names(db)
     if old not in names:
         raise AirflowFailException(f"No cabinet {old!r} is stored. The cabinets are: {', '.join(names) or 'none'}.")
-    if new in names:
+    if new == old or db.value(sql_file("name_is_taken"), name=new):
         raise AirflowFailException(f"A cabinet {new!r} is stored already, and two cabinets cannot be merged.")
     db = db.about(old=old, new=new)
-    db.run("DELETE FROM {ledger} WHERE account_id = %(new)s")  # The days that a failed first load had planned.
+    db.run("DELETE FROM {ledger} WHERE account_id = %(new)s")  # Days that were planned or empty.
     for role in BY_CABINET:
         db.run("UPDATE {" + role + "} SET account_id = %(new)s WHERE account_id = %(old)s")
     return int(db.value("SELECT count(*) FROM {records} WHERE account_id = %(new)s"))
