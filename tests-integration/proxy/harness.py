@@ -40,6 +40,8 @@ class Airflow(Cluster):
 
     def __init__(self, home, python):
         settings = {"AIRFLOW__FAB__AUTH_RATE_LIMITED": "False", "AIRFLOW__WEBSERVER__AUTH_RATE_LIMITED": "False"}
+        # Airflow may take one heartbeat to see a deferred task's process end, and fails the task if it has resumed.
+        settings["AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL"] = "1"
         super().__init__(home, python=python, services=["api"], fab=True, env=settings)
         self.date_column = "execution_date" if self.is_airflow_2 else "logical_date"
 

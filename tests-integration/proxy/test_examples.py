@@ -99,7 +99,7 @@ def test_an_example_delivers(name, cluster, plugin, history_table, tmp_path, con
 def test_the_two_cluster_example_delivers(cluster, cluster_on, connect):
     producer = cluster_on("3.1")
     source = (producer.dags / "sources.py").read_text().replace('"orders", "payments", "refunds"', '"daily_orders",')
-    (file := producer.dags / "daily_orders.py").write_text(source.partition("@task\ndef obey")[0])
+    (file := producer.dags / "daily_orders.py").write_text(source.partition('with DAG("weekdays"')[0])
     producer.airflow("dags", "reserialize")
     file.unlink()
     producer.add_run(day(1), dag="daily_orders")

@@ -182,4 +182,7 @@ def test_the_scheduler_completes_a_run_whose_skipped_task_was_repaired(running, 
 def test_airflow_dags_test_collects_once(running):
     _, target = running
     output = target.airflow("dags", "test", "watching")
-    assert "Not watching, so new runs wait for the next collection: this is a test run" in output
+    [task] = target.sql("SELECT state FROM task_instance WHERE dag_id = 'watching' AND run_id LIKE 'manual%'")
+    assert task == {"state": "success"}
+    if not target.version.startswith("3.1."):  # whose test runs do not print a task's own log
+        assert "Not watching, so new runs wait for the next collection: this is a test run" in output

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 from airflow.sdk import DAG
+from asgiref.sync import async_to_sync
 from model.scenes import TICK, finish, released
 from model.shorthand import collector, day, follow
 from model.world import task_context
@@ -161,6 +162,27 @@ def test_the_trigger_carries_no_metadata_and_fires_with_the_change(world):
         return await anext(type(trigger)(**arguments).run())
 
     assert asyncio.run(first_event()).payload == f"a changed at {day(1).isoformat()}"
+
+
+def test_the_triggers_calls_to_airflow_return_to_its_own_loop(world, monkeypatch):
+    """Airflow 3.1 sends them with `async_to_sync`, and its channel breaks on any other loop."""
+    loops = []
+
+    async def note_the_loop():
+        loops.append(asyncio.get_running_loop())
+
+    def poll(self):
+        async_to_sync(note_the_loop)()
+        return "a change"
+
+    async def run(trigger):
+        await note_the_loop()
+        await anext(trigger.run())
+
+    trigger = Watch(world).deferral.trigger
+    monkeypatch.setattr("dagrun_proxy.triggers.source._Poller.poll", poll)
+    asyncio.run(run(trigger))
+    assert loops[0] is loops[1]
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,14 @@
 import asyncio
 import dataclasses
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from airflow.triggers.base import BaseTrigger, TriggerEvent
+from asgiref.sync import sync_to_async
 
 from dagrun_proxy.engine.settings import Settings
 from dagrun_proxy.engine.sides import Sides, connect
@@ -17,6 +18,8 @@ from dagrun_proxy.engine.subscriptions import parse_subscriptions
 from dagrun_proxy.engine.watch import Sighting, first_change, glance
 from dagrun_proxy.models import MissingDAGRunPolicy, Subscription
 from dagrun_proxy.origins.registry import import_path
+
+T = TypeVar("T")
 
 _LONGEST_PAUSE = timedelta(minutes=1)
 # The source is left alone for this many times as long as it took to answer.
@@ -63,15 +66,22 @@ class SourceChangedTrigger(BaseTrigger):
         return f"{__name__}.{type(self).__name__}", {"watch": self.watch}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        # Origins block, and other tasks' triggers share this loop, so all the work is done in threads.
         with ExitStack() as stack:
-            poller = await asyncio.to_thread(_Poller, self.watch, stack)
-            change = await asyncio.to_thread(poller.poll)
+            poller = await _in_a_thread(_Poller, self.watch, stack)
+            change = await _in_a_thread(poller.poll)
             while change is None and poller.seconds_left() > 0:
                 await asyncio.sleep(min(poller.pause, poller.seconds_left()))
                 if poller.seconds_left() > 0:
-                    change = await asyncio.to_thread(poller.poll)
+                    change = await _in_a_thread(poller.poll)
         yield TriggerEvent(change or "nothing is new")  # type: ignore[no-untyped-call]
+
+
+async def _in_a_thread(work: Callable[..., T], *arguments: Any) -> T:
+    """Origins block, and other tasks' triggers share this loop.
+
+    Not `asyncio.to_thread`: on Airflow 3.1, reading a connection from such a thread crashes the whole triggerer.
+    """
+    return await sync_to_async(work, thread_sensitive=False)(*arguments)
 
 
 class _Poller:
