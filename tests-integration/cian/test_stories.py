@@ -1,5 +1,6 @@
 """Seeded stories of nightly loads, into each place that keeps something from one night to the next."""
 
+import logging
 import math
 import shutil
 from collections import Counter
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from cian.story import MoodyCian, Story
 from cian.story_places import InBucket, InClickHouse, InOldPostgres, InPostgres, UnderScheduler
+from structlog.testing import capture_logs
 
 from quickstart.cluster import Cluster
 from quickstart.environments import NEWEST
@@ -23,6 +25,15 @@ PLACES = [
     (InBucket, "bucket", 20),
 ]
 UNDER_A_SCHEDULER = 5
+
+
+@pytest.fixture(autouse=True)
+def _without_logs():
+    """Thousands of loads would bury the figures."""
+    logging.disable()
+    with capture_logs():
+        yield
+    logging.disable(logging.NOTSET)
 
 
 def seeds(config, percentage):
