@@ -70,7 +70,8 @@ def test_mapped_days(runner, cian, connect):
         run = runner.run("builder_reports_dag.py", returned=["add_up"])
         spend = {day: sum(record["billingPrice"] or 0 for record in cian.reports("111", day)) for day in days}
         assert (run.state, run.returned["add_up"]) == ("success", spend)
-        assert not list(runner.home.glob("cian_builder_reports/*/*/*"))
+        left = {path.parent.name for path in runner.home.glob("cian_builder_reports/*/*/*")}
+        assert left == {".tokens"}  # The next run checks its token against it.
     cian.fail(Answer.error(403, "No"), key=DAYS[1])
     run = runner.run("builder_reports_dag.py")
     assert (run.state, run.tasks["clean_up"]) == ("failed", ["success"])

@@ -105,7 +105,16 @@ MUTATIONS = {
     "phones stay in errors": breaking("api.privacy:without_phones", lambda _: str, UNIT / "test_hook.py", "echoed"),
     "there is no pace": breaking("api.pace:_seconds_left", returning(0), UNIT / "test_shared_state.py", "share_a_pace"),
     "a mass change loads": breaking(
-        "destinations.mass_change:is_mass_change", returning(False), MASS_CHANGES, "empty_answers"
+        "destinations.mass_change:is_mass_change", returning(False), MASS_CHANGES, "renamed_price"
+    ),
+    "a small cabinet may lose all its spend": breaking(
+        "destinations.mass_change:_has_no_spend_left", returning(False), MASS_CHANGES, "small_cabinet"
+    ),
+    "a renamed cabinet is a new one": breaking(
+        "destinations.known_cabinets:former_name", returning(None), HERE / "test_postgres_commands.py", "stored_twice"
+    ),
+    "files take swapped tokens": breaking(
+        "destinations.files.tokens:TokenCheck._check_changed_token", returning(None), DAY_OPERATOR, "swapped"
     ),
     "any new token will do": breaking(
         "destinations.token_change:check_new_token", returning(None), MASS_CHANGES, "another_cabinets_token"

@@ -18,14 +18,14 @@ BUSY = "SELECT 1 FROM task_instance WHERE dag_id = 'on_cron' AND state IN ('queu
 @pytest.fixture(scope="module")
 def running(pair):
     source, target = pair
+    for cluster in pair:
+        cluster.wipe()  # before the parse, which works out each DAG's next run from its last one
     shutil.copy(DAGS / "scheduled.py", target.dags)
     target.airflow("dags", "reserialize")
     target.sql("DELETE FROM connection")
     target.add_connection("saved_source", **source.connection)
     target.add_connection("saved_target", **target.connection)
     services = {(target, "scheduler"), (target, "triggerer"), (source, "scheduler")}
-    for cluster in pair:
-        cluster.wipe()
     for cluster, name in services:
         cluster.start_service(name)
     yield pair
