@@ -68,11 +68,14 @@ def kibibytes(name):
     return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def idle_memory():
-    """Give back what earlier tests have freed, or a small job would fit into it unseen. Then reset the peak."""
+def use_up_free_memory():
+    """A small job would fit unseen into what earlier tests have freed. Keep the result while measuring."""
     ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    return kibibytes("VmRSS")
+    ballast, enough = [], kibibytes("VmRSS") + 1024
+    while kibibytes("VmRSS") < enough:
+        ballast.append([bytes(size) for size in range(400)])  # Python keeps small objects in pools of its own.
+    Path("/proc/self/clear_refs").write_text("5")  # It resets the peak.
+    return ballast
 
 
 def work_for(stage, cabinets, days, records=None, lean=False):
@@ -81,7 +84,8 @@ def work_for(stage, cabinets, days, records=None, lean=False):
             cian.fail(day_of(records, cian, lean=lean), path=REPORTS)
 
         def task():
-            before, began = idle_memory(), time.process_time()
+            _ballast = use_up_free_memory()
+            before, began = kibibytes("VmRSS"), time.process_time()
             result = stage.task(cian.connection(), days)()
             grown = kibibytes("VmHWM") - before
             return result, grown // 1024, round(time.process_time() - began, 1)
