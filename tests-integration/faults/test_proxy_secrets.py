@@ -45,7 +45,8 @@ class Echo(BaseHTTPRequestHandler):
         style = self.path.split("/")[1]
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         words = [self.headers.get(name, "") for name in ("Authorization", "X-Api-Key", "X-Tenant")]
-        words += json.loads(body).values() if self.path.endswith("/token") else []
+        is_login = self.path.endswith("/token")
+        words += json.loads(body).values() if is_login else []
         if words[0].startswith("Basic "):
             words.append(base64.b64decode(words[0][6:]).decode())
         echo = " ".join(words)
@@ -55,7 +56,7 @@ class Echo(BaseHTTPRequestHandler):
             "html": (200, f"<html>{echo}</html>"),
             "shape": (200, json.dumps({"dags": echo, "total_entries": echo})),
             "redirect": (302, ""),
-            "session": (201, json.dumps({"access_token": ISSUED})) if body else (403, json.dumps({"detail": echo})),
+            "session": (201, json.dumps({"access_token": ISSUED})) if is_login else (403, json.dumps({"detail": echo})),
         }[style]
         self.server.heard.append(echo)
         self.send_response_only(status)

@@ -23,6 +23,7 @@ def running(pair):
     shutil.copy(DAGS / "scheduled.py", target.dags)
     target.airflow("dags", "reserialize")
     target.sql("DELETE FROM connection")
+    target.sql("DELETE FROM asset_event")
     target.add_connection("saved_source", **source.connection)
     target.add_connection("saved_target", **target.connection)
     services = {(target, "scheduler"), (target, "triggerer"), (source, "scheduler")}
@@ -144,11 +145,12 @@ def test_a_watching_collector_releases_announces_and_survives_a_lost_trigger(run
     news = source.add_run(day(2), dag="payments", ended=ago(seconds=0))
     until_proxies_are(1, 2)
 
+    started = "SELECT run_type, state FROM dag_run WHERE dag_id = 'started_by_asset'"
+    wait_until(lambda: target.sql(started) == [{"run_type": "asset_triggered", "state": "success"}], "the consumer")
+    # Only now, since Airflow 3.1 cannot list an event whose consumer has not started.
     [event] = target.call("GET", "assets/events")["asset_events"]
     assert (event["name"], event["extra"]["partition"]) == ("payments", day(2).isoformat())
     assert event["extra"]["source_run_id"] == news
-    started = "SELECT run_type, state FROM dag_run WHERE dag_id = 'started_by_asset'"
-    wait_until(lambda: target.sql(started) == [{"run_type": "asset_triggered", "state": "success"}], "the consumer")
 
     # That consumer's run has no date, and is itself a source for sensors that line up with its day.
     assert target.wait_for_run("aligning", target.trigger("aligning")) == "success"
