@@ -6,8 +6,6 @@ from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
 from typing import Any
 
-from airflow.sdk.execution_time import task_runner
-
 from dagrun_proxy.engine.settings import Settings
 from dagrun_proxy.engine.variables import CollectorTask
 from dagrun_proxy.engine.window import SETTLING_TIME, Coverage
@@ -72,6 +70,9 @@ def _period_without_a_schedule(settings: Settings) -> timedelta:
 def _kind_of(dag_run: Any, is_long_past: bool) -> Kind:
     if dag_run.run_type == "backfill":
         return Kind.BACKFILL
+    # Not at the top, where it would add to the parsing of every DAG file.
+    from airflow.sdk.execution_time import task_runner
+
     # The context does not show `airflow dags test`, but there the task's supervisor lives in the same process.
     supervisor = getattr(task_runner, "SUPERVISOR_COMMS", None)
     if type(supervisor).__name__ == "InProcessSupervisorComms":
