@@ -185,6 +185,29 @@ def test_the_triggers_calls_to_airflow_return_to_its_own_loop(world, monkeypatch
     assert loops[0] is loops[1]
 
 
+def test_a_cancelled_trigger_lets_its_call_to_airflow_finish(world, monkeypatch):
+    """An answer that is left unread would break Airflow 3.1's channel too."""
+    asked, answered, read = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    async def ask():
+        asked.set()
+        await answered.wait()
+        read.set()
+
+    async def run(trigger):
+        running = asyncio.ensure_future(anext(trigger.run()))
+        await asked.wait()
+        running.cancel()
+        await asyncio.wait([running], timeout=5)
+        answered.set()
+        await asyncio.wait_for(read.wait(), 5)
+        return running.cancelled()
+
+    trigger = Watch(world).deferral.trigger
+    monkeypatch.setattr("dagrun_proxy.triggers.source._Poller.poll", lambda self: async_to_sync(ask)())
+    assert asyncio.run(run(trigger))
+
+
 @pytest.mark.parametrize(
     ("settings", "watches"),
     [

@@ -80,8 +80,9 @@ async def _in_a_thread(work: Callable[..., T], *arguments: Any) -> T:
     """Origins block, and other tasks' triggers share this loop.
 
     Not `asyncio.to_thread`: on Airflow 3.1, reading a connection from such a thread crashes the whole triggerer.
+    So does a cancellation that reaches such a read, which the shield prevents.
     """
-    return await sync_to_async(work, thread_sensitive=False)(*arguments)
+    return await asyncio.shield(sync_to_async(work, thread_sensitive=False)(*arguments))
 
 
 class _Poller:
