@@ -288,6 +288,16 @@ def test_a_lookback_fetches_failed_and_missed_days_but_not_pruned_ones(cian, cli
     assert spend() == billed(cian, ["2026-03-05", "2026-03-06"])
 
 
+def test_a_pause_is_caught_up_for_a_cabinet_whose_token_changed_before_its_first_record(cian, connect, load, spend):
+    cian.set_reports("111", DAYS[0], [])
+    load(0)
+    cian.tokens["111"] = "rotated"
+    connect("cian_default", cian.connection())
+    due = {"logical_date": datetime(2026, 3, 4, tzinfo=timezone.utc)}
+    load(1, [None], context=due, lookback_days=1)
+    assert spend() == billed(cian, DAYS)
+
+
 def test_a_retry_fetches_only_what_is_missing(cian, load, spend):
     cian.fail(Answer.error(400, "No"), key=DAYS[1])
     xcom = {}

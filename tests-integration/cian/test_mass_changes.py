@@ -173,3 +173,39 @@ def test_an_empty_night_is_refused_with_a_task_for_each_day(cian, database, load
 
     cian.set_reports("111", WEEK[-1], sound)
     assert load(2, [DAY])["vanished"] == 8
+
+
+def test_refunds_on_every_day_of_a_range_load_while_older_days_are_billed(cian, database, load):
+    bill_two_calls_a_day(cian, 5000)
+    load(0, WEEK)
+    bill_two_calls_a_day(cian, 0, WEEK[-3:])
+    assert load(1, WEEK[-3:])["changed"] == 6
+
+
+def test_a_swap_with_a_cabinet_that_has_no_records_is_called_a_swap(cian, connect, load):
+    cian.set_reports("222", DAY, [])
+    load(0, account_ids="all")
+    swapped = [{"id": "111", "token": cian.tokens["222"]}, {"id": "222", "token": cian.tokens["111"]}]
+    connect("cian_default", cian.connection() | {"extra": {"accounts": swapped}})
+    with pytest.raises(AirflowFailException, match="swapped") as caught:
+        load(1, account_ids="all")
+    assert "If you renamed it" not in str(caught.value)
+
+
+def test_two_cabinets_with_common_records_both_load_once_that_is_confirmed(cian, database, load):
+    for day in WEEK:
+        cian.set_reports("222", day, cian.reports("111", day)[:4])
+    load(0, WEEK)
+    with pytest.raises(AirflowException, match="delete the row for '111'"):
+        load(1, WEEK, account_ids=["222"])
+    database.query("DELETE FROM calls_cabinets WHERE account_id = '111'")
+    load(2, WEEK, account_ids=["222"])
+    assert load(3, WEEK, account_ids="all") == NOTHING | {"days": 14, "rows": 84}
+
+
+def test_a_day_that_cannot_vouch_for_a_new_cabinet_is_named(cian, load):
+    load(0, WEEK)
+    cian.fail(Answer.error(400, "Too old"), times=99, cabinet="222", key=WEEK[-1])
+    with pytest.raises(AirflowException, match=f"{WEEK[-1]} could not be fetched to check.*allow_mass_change"):
+        load(1, MONTH[-1:], account_ids=["222"])
+    assert load(2, MONTH[-1:], account_ids=["222"], allow_mass_change=["222"])["first_load"] == 8

@@ -13,6 +13,11 @@ DAY = "2026-03-01"
 RANGE = {"date_from": DAY, "date_to": "2026-03-03", "account_ids": "all"}
 
 
+def files_in(bucket):
+    """The records and their markers, without the samples of tokens."""
+    return {key: content for key, content in bucket.contents().items() if "/.tokens/" not in key}
+
+
 @pytest.mark.parametrize("spell", [str, object_storage_path])
 def test_the_same_files_as_on_disk(cian, bucket, run_at, tmp_path, spell):
     local = CianBuilderReportsRangeOperator(task_id="t", base_dir=tmp_path, **RANGE).execute(run_at(0))
@@ -20,7 +25,7 @@ def test_the_same_files_as_on_disk(cian, bucket, run_at, tmp_path, spell):
     assert remote[0]["path"] == f"{BASE}/111/run_0/{DAY}.json"
     assert object_storage_path(remote[0]["path"]).read_bytes() == Path(local[0]["path"]).read_bytes()
     on_disk = {f"cian/{file.relative_to(tmp_path)}": file.read_bytes() for file in tmp_path.rglob("*.json*")}
-    assert {key: content for key, content in bucket.contents().items() if "/.tokens/" not in key} == on_disk
+    assert files_in(bucket) == on_disk
 
 
 def test_a_sample_that_another_host_overwrites_fails_no_day(cian, bucket, monkeypatch, run_at):
@@ -36,12 +41,12 @@ def test_failed_foreign_and_emptied_days(cian, bucket, connect, run_at):
     connect("first", cian.connection("111") | {"login": None})
     connect("second", cian.connection("222") | {"login": None})
     collect("first")
-    good = bucket.contents()
+    good = files_in(bucket)
     cian.set_reports("111", DAY, [*cian.reports("111", DAY) * 100, {"id": 1}])
     for conn_id, cause in (("first", "record 801"), ("second", "another cabinet")):
         with pytest.raises(AirflowException, match=cause):
             collect(conn_id)
-        assert bucket.contents() == good
+        assert files_in(bucket) == good
     cian.set_reports("111", DAY, [])
     assert collect("first") is None
     assert good.keys() - bucket.contents().keys() == {f"cian/run_0/{DAY}.json"}

@@ -65,6 +65,13 @@ def test_hashes_made_with_another_key_are_reported(callers, cian, command, conne
     assert (status, "no connection 'misspelt'" in said) == (1, True)
 
 
+def test_a_stray_token_in_the_shell_does_not_hide_the_key(callers, command, database, load, monkeypatch):
+    load(0, phones="hash")
+    monkeypatch.setenv("CIAN_TOKEN", "left-over")
+    assert command("erase-phone", PHONE)[0] == 0
+    assert ids_with_phones(database) == {"2"}
+
+
 def test_a_foreign_number_is_erased(cian, command, database, load):
     cian.set_reports("111", DAY, [CALL | {"searcherPhone": "+375000000001"}])
     load(0)

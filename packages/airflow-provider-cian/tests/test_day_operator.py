@@ -155,6 +155,19 @@ def test_a_new_cabinet_may_not_have_its_neighbours_token(cian, connect, run_day)
     assert "/north/" in run_day(account_id="north")["path"]
 
 
+@pytest.mark.parametrize("second_is_empty", [False, True])
+def test_a_swap_is_seen_in_a_new_connection_and_with_an_empty_cabinet(cian, connect, run_day, context, second_is_empty):
+    if second_is_empty:
+        cian.set_reports("222", DAY, [])
+    run_day(account_id="111")
+    run_day(account_id="222")
+    context["run_id"] = "later"
+    cian.tokens["111"] = "renewed"
+    connect("moved", host=cian.url, extra={"accounts": [{"id": "222", "token": "renewed"}]})
+    with pytest.raises(AirflowFailException, match="'222' belongs to cabinet '111'"):
+        run_day(cian_conn_id="moved", account_id="222")
+
+
 def test_a_day_that_cannot_vouch_for_a_new_token_is_named(cian, connect, run_day):
     run_day(account_id="111")
     run_day(account_id="222")

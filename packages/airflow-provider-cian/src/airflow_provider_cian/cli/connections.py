@@ -21,7 +21,7 @@ def cian_connection(conn_id: str | None) -> Connection:
     if token and token not in _tokens_in(connection):
         raise AirflowFailException(
             f"CIAN_TOKEN holds a token that connection {connection.conn_id!r} does not have, so it is not clear which "
-            f"you mean. To use the connection, pass --conn-id {connection.conn_id}. To use the token, put it there."
+            f"you mean. To use the connection, unset CIAN_TOKEN. To use the token, put it there."
         )
     return connection
 

@@ -15,7 +15,8 @@ from ..accounts import sanitize_id
 from ..collection.phones import PhonePolicy, hashing_policy, one_spelling
 from ..destinations.postgres import cabinets, erasure
 from ..destinations.postgres.database import Database
-from .connections import cian_connection, named_connection
+from ..hooks import CianHook
+from .connections import named_connection
 
 # A number in one spelling. Russian ones have 11 digits, and no country's code begins with 0 or 89.
 _WHOLE_NUMBER = re.compile(r"7[0-9]{10}|(?!0|7|89)[0-9]{10,15}")
@@ -54,9 +55,9 @@ def erase_phone(args: argparse.Namespace, output: TextIO) -> int:
 def _policy_with_key(conn_id: str | None) -> PhonePolicy:
     """Without a key the number is still erased wherever it is stored in full."""
     if conn_id is not None:
-        cian_connection(conn_id)  # A misspelt name must not pass for a connection without a key.
+        named_connection(conn_id, "Check --conn-id.")  # A misspelt name must not pass for a connection without a key.
     try:
-        return hashing_policy(cian_connection(conn_id))
+        return hashing_policy(named_connection(conn_id or CianHook.default_conn_name, advice=""))
     except AirflowFailException:
         return PhonePolicy()
 

@@ -6,8 +6,10 @@ from collections.abc import Callable, Collection
 from functools import cache
 from typing import NamedTuple
 
+from .._compat import AirflowException, AirflowFailException
 from ..collection.destination import Cabinet
 from ..collection.source import Source
+from .permission import Permission, how_to_allow
 from .token_change import Event, NewestDays, events_in
 
 # Nothing says that two cabinets cannot list one call, so a few common records do not make them one cabinet.
@@ -34,19 +36,31 @@ class KnownCabinet(NamedTuple):
         return self.token_in == "Password" or self.account_id == other.account_id
 
 
-def is_newcomer(cabinet: Cabinet, known: Collection[KnownCabinet]) -> bool:
-    """A newcomer claims its name only with its first record. Until then it may be a stored cabinet on a bad night."""
-    return all(other.account_id != cabinet.name for other in known)
-
-
 def former_name(
-    cabinet: Cabinet, known: Collection[KnownCabinet], newest_days_of: Callable[[str], NewestDays], source: Source
+    cabinet: Cabinet,
+    known: Collection[KnownCabinet],
+    newest_days_of: Callable[[str], NewestDays],
+    source: Source,
+    permission: Permission,
 ) -> str | None:
-    """A cabinet with a new name and a new token looks new, but brings back the records stored under its old name."""
+    """A cabinet with a new name and a new token looks new, but brings back the records stored under its old name.
+
+    Ask on every load until the cabinet has a record of its own, since a night of empty answers shows nothing.
+    """
 
     @cache
     def events_on(day: str) -> set[Event]:
-        return set(events_in(source.fetch(day)))
+        try:
+            return set(events_in(source.fetch(day)))
+        except AirflowFailException:
+            raise
+        except AirflowException as error:
+            if permission.covers(cabinet):
+                return set()
+            raise AirflowException(
+                f"{day} could not be fetched to check that cabinet {cabinet.name!r} is not stored under another "
+                f"name: {error} If that lasts and the cabinet is new, {how_to_allow(cabinet)}."
+            ) from None
 
     for other in known:
         has_left = other.conn_id == cabinet.conn_id and other.account_id not in source.names_in_connection()

@@ -20,6 +20,10 @@ WIPED_FROM_RECORDS = 3
 ACTIVE_WITHIN = timedelta(days=7)
 
 
+NewestBilledDays = Callable[[int], list[str]]
+"""Gives up to so many of a cabinet's stored days that have a billed record, newest first."""
+
+
 class Filled(NamedTuple):
     """How many of a day's records are billed, and how many have a building."""
 
@@ -44,8 +48,8 @@ class DayLoss:
     """Cian's keys that had values, and have none in the new answer."""
     is_wiped: bool = False
     """Whether every price would turn to nothing, or every record would lose its building."""
-    is_unbilled: bool = False
-    """Whether the day is billed and would no longer be, however few its records."""
+    unbilled: int = 0
+    """How many records the day has billed, if none would be billed any more."""
 
     def given(self, stored: Filled, fresh: Filled) -> DayLoss:
         """Add what a comparison of single records does not show. A day that is emptied needs nothing added."""
@@ -54,9 +58,8 @@ class DayLoss:
             return loss
         if stored.billed and not fresh.billed:
             keys = loss.missing_keys | {"billingPrice"}
-            loss = replace(loss, is_unbilled=True, lost_spend=stored.spend, missing_keys=keys)
-            if stored.billed >= WIPED_FROM_RECORDS:
-                loss = replace(loss, is_wiped=True, lost_prices=max(self.lost_prices, stored.billed))
+            is_wiped = stored.billed >= WIPED_FROM_RECORDS
+            loss = replace(loss, is_wiped=is_wiped, unbilled=stored.billed, lost_spend=stored.spend, missing_keys=keys)
         if stored.with_building >= WIPED_FROM_RECORDS and not fresh.with_building:
             loss = replace(loss, is_wiped=True, missing_keys=loss.missing_keys | {"newbuildingId"})
         return loss
@@ -115,20 +118,20 @@ class MassChangeGuard:
 
     def check_loss(self, cabinet: Cabinet, loss: DayLoss) -> None:
         """Hold a day that would lose most of what is stored, or all its spend while no other day has any."""
-        is_suspect = loss.is_held or (loss.is_unbilled and cabinet not in self._billed)
+        is_suspect = loss.is_held or (loss.unbilled > 0 and cabinet not in self._billed)
         if not is_suspect or self._is_believed(cabinet):
             return
         self._held.setdefault(cabinet, []).append(loss)
         raise DayHeldError(f"{loss.date} is held back.")
 
-    def release(self, cabinet: Cabinet, newest_billed_days: Callable[[], list[str]], source: Source) -> None:
+    def release(self, cabinet: Cabinet, newest_billed_days: NewestBilledDays, source: Source) -> None:
         """Let the cabinet's held days through, or raise if they add up to a mass change."""
         suspect = self._held.pop(cabinet, [])
         held = [loss for loss in suspect if loss.is_held]
         # None of these is a final failure: Cian may have recovered by the task's retry.
         if is_mass_change(held):
             raise AirflowException(_refusal(cabinet, held))
-        if suspect and cabinet not in self._billed and _has_no_spend_left(suspect, newest_billed_days(), source):
+        if suspect and cabinet not in self._billed and _has_no_spend_left(suspect, newest_billed_days, source):
             raise AirflowException(_refusal(cabinet, suspect, "Cian bills nothing on its newest billed days either."))
         self._check_silence(cabinet, emptied_days=len(held))
         self._released.add(cabinet)
@@ -151,10 +154,11 @@ class MassChangeGuard:
             )
 
 
-def _has_no_spend_left(suspect: Sequence[DayLoss], billed_days: Sequence[str], source: Source) -> bool:
+def _has_no_spend_left(suspect: Sequence[DayLoss], newest_billed_days: NewestBilledDays, source: Source) -> bool:
     """A short range or a small cabinet has too little to judge by, so Cian is asked about other days too."""
     suspect_days = {loss.date for loss in suspect}
-    other_days = [day for day in billed_days if day not in suspect_days]
+    billed_days = newest_billed_days(len(suspect_days) + REFUSED_FROM_DAYS)
+    other_days = [day for day in billed_days if day not in suspect_days][:REFUSED_FROM_DAYS]
     if not billed_days or len(suspect_days) + len(other_days) < REFUSED_FROM_DAYS:
         return False
     return not any(any(batch["is_targeted"]) for day in other_days for batch in source.fetch(day))
@@ -163,7 +167,7 @@ def _has_no_spend_left(suspect: Sequence[DayLoss], billed_days: Sequence[str], s
 def _refusal(cabinet: Cabinet, held: Sequence[DayLoss], *more: str) -> str:
     records = sum(loss.records for loss in held)
     lost_records = sum(loss.lost_records for loss in held)
-    lost_prices = sum(loss.lost_prices for loss in held)
+    lost_prices = sum(max(loss.lost_prices, loss.unbilled) for loss in held)
     lost_spend = sum(loss.lost_spend for loss in held)
     sentences = [
         f"A mass change to cabinet {cabinet.name!r} was refused, and {len(held)} stored day(s) were left as they are.",

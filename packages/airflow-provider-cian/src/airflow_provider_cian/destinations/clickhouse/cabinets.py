@@ -42,9 +42,17 @@ def recognise(db: Session, cabinet: Cabinet) -> tuple[str, bool]:
 def claim(db: Session, cabinet: Cabinet) -> str:
     """Remember the cabinet's token, and return its key. It checks again, since the name may have been taken."""
     key, _ = recognise(db, cabinet)
-    row = KnownCabinet.of(cabinet)._asdict()
-    db.insert("cabinets", [{"cabinet_key": key, "loaded_at": datetime.now(timezone.utc), **row}])
+    _save(db, key, KnownCabinet.of(cabinet))
     return key
+
+
+def give_up_name(db: Session, key: str) -> None:
+    """Free the name of a cabinet that has no records, so that its former self can be renamed to it."""
+    _save(db, key, KnownCabinet(account_id="", conn_id="", token_in="", token_hash=""))
+
+
+def _save(db: Session, key: str, cabinet: KnownCabinet) -> None:
+    db.insert("cabinets", [{"cabinet_key": key, "loaded_at": datetime.now(timezone.utc), **cabinet._asdict()}])
 
 
 def _name_taken(db: Session, mine: KnownCabinet) -> AirflowFailException:

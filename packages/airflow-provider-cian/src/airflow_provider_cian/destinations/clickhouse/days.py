@@ -7,7 +7,6 @@ from datetime import date, datetime, timezone
 
 from ...collection.days import DayRange
 from ...collection.phones import PhonePolicy
-from ..mass_change import REFUSED_FROM_DAYS
 from ..token_change import DAYS_TO_TRY, Event
 from .session import Row, Session
 
@@ -45,10 +44,13 @@ class StoredDays:
         )
         return {row["date"]: set(map(Event, row["id"], row["unix_time"])) for row in rows}
 
-    def newest_billed_days(self) -> list[str]:
+    def has_records(self) -> bool:
+        return bool(self._db.select(f"SELECT date FROM {_CURRENT} AND notEmpty(id) LIMIT 1", key=self._key))
+
+    def newest_billed_days(self, count: int) -> list[str]:
         rows = self._db.select(
             f"SELECT date FROM {_CURRENT} AND arrayExists(price -> ifNull(price, 0) > 0, billing_price) "
-            f"ORDER BY date DESC LIMIT {REFUSED_FROM_DAYS}",
+            f"ORDER BY date DESC LIMIT {count}",
             key=self._key,
         )
         return [row["date"] for row in rows]

@@ -11,7 +11,7 @@ from ...collection.destination import Cabinet, DayReport, Destination, Receipt
 from ...collection.phones import PhonePolicy
 from ...collection.source import Source
 from ...schema import UNKNOWN_NAME, Batch
-from ..known_cabinets import former_name, is_newcomer
+from ..known_cabinets import former_name
 from ..mass_change import MassChangeGuard, highest
 from ..permission import Permission
 from ..token_change import NewestDays, check_new_token
@@ -44,7 +44,6 @@ class DayRows(Destination):
         self._guard = MassChangeGuard(permission)
         self._lock = threading.Lock()
         self._days: dict[Cabinet, StoredDays] = {}
-        self._newcomers: set[Cabinet] = set()
         self._claimed: set[Cabinet] = set()
         self._names_written: dict[int, str] = {}
 
@@ -54,8 +53,10 @@ class DayRows(Destination):
     def begin_cabinet(self, cabinet: Cabinet, day_range: DayRange, source: Source) -> list[str]:
         key, is_known_token = cabinets.recognise(self._db, cabinet)
         days = self._days[cabinet] = StoredDays(self._db, key)
-        if not is_known_token:
-            self._check_token(cabinet, source)
+        if not days.has_records():
+            self._check_is_new(cabinet, key, source)
+        elif not is_known_token and not self._permission.covers(cabinet):
+            check_new_token(cabinet, days.newest_events(), source.fetch)
         days.tighten_phones(self.phones)
         if day_range.catches_up:
             self._guard.expect_records(cabinet, days.newest_day_with_records(day_range))
@@ -64,9 +65,7 @@ class DayRows(Destination):
     def write(self, report: DayReport) -> dict[str, int]:
         """Return ``{"stale_days": 1}`` if a newer snapshot is loaded."""
         fresh, names = _read_columns(report)
-        if report.rows or report.cabinet not in self._newcomers:
-            self._claim(report.cabinet)
-        days = self._days[report.cabinet]
+        days = self._claim(report.cabinet)
         stored = days.read(report.date)
         if stored is not None and moment_in(stored["snapshot_ts"]) > self._snapshot_ts:
             return {"stale_days": 1}
@@ -87,28 +86,26 @@ class DayRows(Destination):
         rows = self._db.select("SELECT name FROM $buildings FINAL WHERE building_id = {id:Int64}", id=building_id)
         return rows[0]["name"] if rows else None
 
-    def _check_token(self, cabinet: Cabinet, source: Source) -> None:
-        known = cabinets.read_known(self._db)
-        keys = {other.account_id: key for key, other in known.items()}
+    def _check_is_new(self, cabinet: Cabinet, key: str, source: Source) -> None:
+        # The user empties conn_id to say that a stored cabinet is not this one.
+        known = {each: other for each, other in cabinets.read_known(self._db).items() if other.conn_id}
+        keys = {other.account_id: each for each, other in known.items()}
 
         def newest_days_of(name: str) -> NewestDays:
             return StoredDays(self._db, keys[name]).newest_events()
 
-        if is_newcomer(cabinet, known.values()):
-            self._newcomers.add(cabinet)
-            # The user empties conn_id to say that a stored cabinet is not this one.
-            candidates = [other for other in known.values() if other.conn_id]
-            if old_name := former_name(cabinet, candidates, newest_days_of, source):
-                raise cabinets.renamed(self._db, old_name, cabinet.name)
-        if not self._permission.covers(cabinet):
-            check_new_token(cabinet, self._days[cabinet].newest_events(), source.fetch)
+        if old_name := former_name(cabinet, known.values(), newest_days_of, source, self._permission):
+            if key in known:
+                cabinets.give_up_name(self._db, key)
+            raise cabinets.renamed(self._db, old_name, cabinet.name)
 
-    def _claim(self, cabinet: Cabinet) -> None:
+    def _claim(self, cabinet: Cabinet) -> StoredDays:
         """Only a token that Cian has answered gets to claim a name."""
         with self._lock:
             if cabinet not in self._claimed:
                 self._days[cabinet] = StoredDays(self._db, cabinets.claim(self._db, cabinet))
                 self._claimed.add(cabinet)
+            return self._days[cabinet]
 
     def _write_names(self, names: dict[int, str]) -> None:
         """A building that Cian has deleted keeps its last known name."""

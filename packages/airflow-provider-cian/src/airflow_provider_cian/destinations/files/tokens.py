@@ -61,10 +61,13 @@ class TokenCheck:
 
     def _check_first_token(self, cabinet: Cabinet, source: Source) -> None:
         """A renamed cabinet keeps its token too, but then its old name has left the connection."""
-        for other in self._others(cabinet):
+        others = self._others(cabinet)
+        for other in others:
             had_this_token = (other.conn_id, other.token) == (cabinet.conn_id, _token_of(cabinet))
             if had_this_token and {cabinet.name, other.cabinet} <= source.names_in_connection():
                 raise self._swapped(cabinet, other)
+        if others:  # This cabinet may never have a record to sample, and yet be given another's token.
+            self._save(cabinet, Sample(cabinet.conn_id, cabinet.name, _token_of(cabinet), day="", records=[]))
 
     def _check_changed_token(self, cabinet: Cabinet, mine: Sample, source: Source) -> None:
         others = self._others(cabinet)
@@ -75,6 +78,8 @@ class TokenCheck:
                 raise self._swapped(cabinet, other)
 
     def _comes_back(self, sample: Sample, source: Source) -> bool:
+        if not sample.records:
+            return False
         try:
             return any(set(sample.records).intersection(_hashed_records(batch)) for batch in source.fetch(sample.day))
         except AirflowFailException:
@@ -112,7 +117,7 @@ class TokenCheck:
 
 
 def _sample_name(cabinet: Cabinet) -> str:
-    return f"{SAMPLES_FOLDER}/{_hashed(f'{cabinet.conn_id} {cabinet.name}')}"
+    return f"{SAMPLES_FOLDER}/{_hashed(cabinet.name)}"
 
 
 def _token_of(cabinet: Cabinet) -> str:

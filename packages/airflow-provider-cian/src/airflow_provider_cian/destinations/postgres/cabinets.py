@@ -38,6 +38,11 @@ def claim(db: Transaction, tables: Tables, cabinet: Cabinet) -> None:
     db.run(sql_file("claim_cabinet"), **KnownCabinet.of(cabinet)._asdict())
 
 
+def give_up_name(db: Transaction) -> None:
+    """Free the name of a cabinet that has no records, so that its former self can be renamed to it."""
+    db.run("DELETE FROM {cabinets} WHERE account_id = %(account_id)s")
+
+
 def stored_names(db: Transaction) -> list[str]:
     query = "SELECT account_id FROM {cabinets} UNION SELECT account_id FROM {ledger} WHERE snapshot_ts IS NOT NULL"
     return sorted(name for (name,) in db.run(query))

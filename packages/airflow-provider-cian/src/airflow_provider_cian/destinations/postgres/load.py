@@ -12,8 +12,8 @@ from ...collection.days import DayRange, today_in_moscow
 from ...collection.destination import Cabinet, DayReport, Destination, DestinationClosedError, Receipt
 from ...collection.phones import PhonePolicy
 from ...collection.source import Source
-from ..known_cabinets import former_name, is_newcomer
-from ..mass_change import REFUSED_FROM_DAYS, MassChangeGuard
+from ..known_cabinets import former_name
+from ..mass_change import MassChangeGuard
 from ..permission import Permission
 from ..token_change import NewestDays, check_new_token
 from . import advice, buildings, cabinets, comparison, ledger
@@ -35,7 +35,6 @@ class DayTables(Destination):
         self._permission = permission
         self._guard = MassChangeGuard(permission)
         self._today = today_in_moscow().isoformat()
-        self._newcomers: set[Cabinet] = set()
         self._missed_days: dict[Cabinet, set[str]] = {}
         self.key = (database.conn_id, self._tables.by_role["records"], phones.form)
         with database.session.transaction() as db:
@@ -59,17 +58,16 @@ class DayTables(Destination):
         erased = self.phones.erased
         fresh = FreshDay(report)  # Before the transaction, because reading the batches may wait for Cian.
         with self._turn(report.cabinet, report.date) as db:
-            if report.rows or report.cabinet not in self._newcomers:
-                cabinets.claim(db, self._tables, report.cabinet)
+            cabinets.claim(db, self._tables, report.cabinet)
             self._check_no_new_erasure(db, erased)
             counts = self._load_day(db, report, fresh)
         self._missed_days[report.cabinet].discard(report.date)
         return counts
 
     def release_held_days(self, cabinet: Cabinet, source: Source) -> None:
-        def newest_billed_days() -> list[str]:
+        def newest_billed_days(count: int) -> list[str]:
             with self._turn(cabinet) as db:
-                return [day for (day,) in db.run(sql_file("newest_billed_days"), days=REFUSED_FROM_DAYS)]
+                return [day for (day,) in db.run(sql_file("newest_billed_days"), days=count)]
 
         self._guard.release(cabinet, newest_billed_days, source)
 
@@ -98,15 +96,20 @@ class DayTables(Destination):
 
     def _check_token(self, cabinet: Cabinet, source: Source) -> None:
         with self._turn(cabinet) as db:
-            if cabinets.recognise(db, self._tables, cabinet):
-                return
-            known = cabinets.read_known(db)
-        if is_newcomer(cabinet, known):
-            self._newcomers.add(cabinet)
-            if old_name := former_name(cabinet, known, self._newest_days, source):
-                raise cabinets.renamed(self._tables, old_name, cabinet.name)
-        if not self._permission.covers(cabinet):
+            is_known_token = cabinets.recognise(db, self._tables, cabinet)
+            has_records = db.value("SELECT EXISTS (SELECT FROM {records} WHERE account_id = %(account_id)s)")
+        if not has_records:
+            self._check_is_new(cabinet, source)
+        elif not is_known_token and not self._permission.covers(cabinet):
             check_new_token(cabinet, self._newest_days(cabinet.name), source.fetch)
+
+    def _check_is_new(self, cabinet: Cabinet, source: Source) -> None:
+        with self._turn(cabinet) as db:
+            known = cabinets.read_known(db)
+        if old_name := former_name(cabinet, known, self._newest_days, source, self._permission):
+            with self._turn(cabinet) as db:
+                cabinets.give_up_name(db)
+            raise cabinets.renamed(self._tables, old_name, cabinet.name)
 
     def _newest_days(self, name: str) -> NewestDays:
         with self._database.turn(account_id=name) as db:
