@@ -9,6 +9,7 @@ import random
 import threading
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import psutil
 from faults.proxy_collector import Kill, collection
@@ -89,7 +90,10 @@ class Trial:
         self._lane.show(self.story.runs)
         kills = self._kills(act)
         for attempt in range(_MOST_ATTEMPTS):
-            ending = self._attempt(self._window(act, attempt), attempt, kills.pop() if kills else None)
+            kill = kills.pop() if kills else None
+            ending = self._attempt(self._window(act, attempt), attempt, kill)
+            if _is_in_a_backlog(kill) and ending.state != "killed":
+                kills.append(kill)  # another trial's crash came first
             found = self._lane.proxies()
             self.differences += truth.wrong_releases(before, found)
             if self._is_final(ending, truth.causes):
@@ -120,7 +124,9 @@ class Trial:
     def _attempt(self, window, attempt, kill):
         with self._crashes.calm:
             pass  # a retry comes later than a restart
-        with _DrainingRelay(self._lane.cluster.url, fault_for=self._fault_for) as relay:
+        # A spoilt request could end the marking of a backlog before its kill is due.
+        fault_for = partial(self._fault_for, spoils=not _is_in_a_backlog(kill))
+        with _DrainingRelay(self._lane.cluster.url, fault_for=fault_for) as relay:
             timeout = min(1 + attempt, 5) if self._has_stalls else 60
             collect = collection(self._lane, self.story, window, relay.url, timeout, kill)
 
@@ -132,17 +138,17 @@ class Trial:
             ending = run_forked(task, kill_at=kill and kill.number)
         self.faults += [request.fault for request in relay.requests]
         self.endings.append(ending)
-        if ending.state == "killed" and kill.pattern in (_CREATE, _BULK_MARK):
+        if ending.state == "killed" and _is_in_a_backlog(kill):
             self.story.deeds.append("killed in a backlog")
         return ending
 
-    def _fault_for(self, *request):
+    def _fault_for(self, *request, spoils):
         number = next(self._requests)
         if number == self._crash_at:
             self._crash.start()
         if number == 0 and self._has_stalls:
             return "stall"  # a short run has too few of these trials to leave it to chance
-        fault = self._spoil(*request)
+        fault = self._spoil(*request) if spoils else None
         return "drop" if fault == "stall" and not self._has_stalls else fault
 
     def _is_final(self, ending, causes):
@@ -164,6 +170,10 @@ class Trial:
             "named failure": truth.causes,
         }
         self.seen |= {kind for kind, happened in reached.items() if happened}
+
+
+def _is_in_a_backlog(kill):
+    return kill is not None and kill.pattern in (_CREATE, _BULK_MARK)
 
 
 def _names_exactly(message, causes):

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.full
 # Each holds "planted", so one search finds them in any spelling but Base64.
 PASSWORD, TOKEN, KEY, ISSUED = 'planted p@ss/"wörd', "planted-token", "planted-key", "planted-jwt"
 BASIC = base64.b64encode(f"reader:{PASSWORD}".encode()).decode()
+ANY_JWT = "eyJhbGci"  # A JWT begins so. Just "eyJ" turns up by chance in encrypted Variables.
 DAG_FILE = """
 import json, pathlib
 from airflow.providers.standard.operators.empty import EmptyOperator
@@ -135,7 +136,7 @@ def after_failures(tmp_path_factory, postgres):
 
 
 def leaks(text):
-    return [line[:400] for line in text.splitlines() if "planted" in line or BASIC in line or "eyJ" in line]
+    return [line[:400] for line in text.splitlines() if "planted" in line or BASIC in line or ANY_JWT in line]
 
 
 def test_task_logs_name_the_cause_and_hold_no_secret(after_failures):
@@ -162,6 +163,7 @@ def test_the_metadata_database_holds_no_secret(after_failures):
             sql.execute(f'SELECT CAST(each AS text) FROM "{table}" AS each {others}')
             tables[table] = "\n".join(row for (row,) in sql.fetchall())
     assert "source_run_id" in tables["dag_run"]
+    assert leaks(cluster.api.headers["Authorization"])
     assert any("already_exists" in rows for table, rows in tables.items() if table.startswith("xcom"))
     assert {table: found for table, rows in tables.items() if (found := leaks(rows))} == {}
     assert leaks(cluster.api.get("variables").raise_for_status().text) == []
