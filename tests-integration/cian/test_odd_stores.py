@@ -72,6 +72,14 @@ def test_a_store_without_conditional_writes(cian, connect, bucket, look_alike, c
         collect(cian_conn_id="other")
 
 
+def test_an_empty_day_leaves_no_marker_for_a_file_that_the_store_made_up(cian, bucket, look_alike, collect):
+    lies = [HTML]
+    look_alike.quirk = lambda request: lies.pop() if lies and request.method == "HEAD" else None
+    cian.set_reports("111", DAY, [])
+    assert collect() is None
+    assert (lies, bucket.contents()) == ([], {})
+
+
 @pytest.mark.parametrize("earlier_file", [False, True])
 def test_an_upload_that_was_not_kept_fails_the_task(cian, look_alike, collect, earlier_file):
     call = {"id": 1, "date": f"{DAY}T10:00:00"}

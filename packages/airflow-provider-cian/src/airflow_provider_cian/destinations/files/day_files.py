@@ -12,7 +12,7 @@ from ...collection.source import Source
 from ...schema import layout
 from .folder import open_folder
 from .formats import writer_of
-from .owners import Owner, claim_file
+from .owners import Owner, check_may_remove, claim_file
 from .tokens import TokenCheck
 
 
@@ -53,7 +53,7 @@ class DayFiles(Destination):
             if report.rows == 0:
                 self._remove(name, report.cabinet)
                 return None
-            self._claim(name, report.cabinet)
+            claim_file(self._folder, name, self._owner(report.cabinet))
             batches = report.with_constant("snapshot_ts", self.snapshot_ts)
             with self._folder.replacing(name) as out:
                 self._write(out, self._fields, self._tokens.sampling(report.cabinet, report.date, batches))
@@ -66,13 +66,12 @@ class DayFiles(Destination):
 
     def _remove(self, name: str, cabinet: Cabinet) -> None:
         if self._folder.exists(name):
-            self._claim(name, cabinet)
+            check_may_remove(self._folder, name, self._owner(cabinet))
             self._folder.remove(name)
         self._folder.remove_drafts(name)
 
-    def _claim(self, name: str, cabinet: Cabinet) -> None:
-        owner = Owner(cabinet.conn_id, cabinet.account_id, [self._run.dag_id], self._columns, self.phones.form)
-        claim_file(self._folder, name, owner)
+    def _owner(self, cabinet: Cabinet) -> Owner:
+        return Owner(cabinet.conn_id, cabinet.account_id, [self._run.dag_id], self._columns, self.phones.form)
 
     def _name(self, cabinet: Cabinet, day: str) -> str:
         parts = [cabinet.label, sanitize_id(self._run.run_id), f"{day}.{self._format}"]

@@ -24,10 +24,30 @@ class Owner(msgspec.Struct):
 
 def claim_file(folder: Folder, name: str, mine: Owner) -> None:
     """Record whose file this is. Refuse if it is another cabinet's, or another DAG's with other columns."""
-    marker = f"{OWNERS_FOLDER}/{name}.owner"
+    marker = _marker_of(name)
     owner = _read_or_create(folder, marker, mine)
     if owner == mine:
         return
+    _check_is_mine(folder, name, owner, mine)
+    updated = msgspec.structs.replace(mine, dag_ids=sorted({*owner.dag_ids, *mine.dag_ids}))
+    if updated != owner:
+        with folder.replacing(marker) as out:
+            out.write(msgspec.json.encode(updated))
+
+
+def check_may_remove(folder: Folder, name: str, mine: Owner) -> None:
+    """Refuse what ``claim_file`` would, but leave no marker: a store may have reported a file that it does not have."""
+    marker = _marker_of(name)
+    if content := folder.read(marker):
+        _check_is_mine(folder, name, _decode(folder, marker, content), mine)
+
+
+def _marker_of(name: str) -> str:
+    return f"{OWNERS_FOLDER}/{name}.owner"
+
+
+def _check_is_mine(folder: Folder, name: str, owner: Owner, mine: Owner) -> None:
+    marker = _marker_of(name)
     if (owner.conn_id, owner.account_id) != (mine.conn_id, mine.account_id):
         raise AirflowFailException(
             f"{folder.url(name)} belongs to another cabinet, of connection {owner.conn_id!r} and account "
@@ -40,10 +60,6 @@ def claim_file(folder: Folder, name: str, mine: Owner) -> None:
             f"{folder.url(name)} was written with other columns or another phones setting by {writers}. "
             f"Give each DAG a base_dir of its own. If nothing else reads this file, delete {folder.url(marker)}."
         )
-    updated = msgspec.structs.replace(mine, dag_ids=sorted({*owner.dag_ids, *mine.dag_ids}))
-    if updated != owner:
-        with folder.replacing(marker) as out:
-            out.write(msgspec.json.encode(updated))
 
 
 def _has_other_layout(folder: Folder, name: str, owner: Owner, mine: Owner) -> bool:
@@ -64,6 +80,10 @@ def _read_or_create(folder: Folder, marker: str, mine: Owner) -> Owner:
         content = folder.read(marker)  # Another host may have been first.
     if content is None:
         raise OSError(f"the store accepted {folder.url(marker)}, but does not have it")
+    return _decode(folder, marker, content)
+
+
+def _decode(folder: Folder, marker: str, content: bytes) -> Owner:
     try:
         return msgspec.json.decode(content, type=Owner)
     except msgspec.DecodeError:
