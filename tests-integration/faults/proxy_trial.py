@@ -8,6 +8,7 @@ import itertools
 import random
 import threading
 import time
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -90,10 +91,7 @@ class Trial:
         self._lane.show(self.story.runs)
         kills = self._kills(act)
         for attempt in range(_MOST_ATTEMPTS):
-            kill = kills.pop() if kills else None
-            ending = self._attempt(self._window(act, attempt), attempt, kill)
-            if _is_in_a_backlog(kill) and ending.state != "killed":
-                kills.append(kill)  # another trial's crash came first
+            ending = self._attempt(self._window(act, attempt), attempt, kills.pop() if kills else None)
             found = self._lane.proxies()
             self.differences += truth.wrong_releases(before, found)
             if self._is_final(ending, truth.causes):
@@ -124,9 +122,11 @@ class Trial:
     def _attempt(self, window, attempt, kill):
         with self._crashes.calm:
             pass  # a retry comes later than a restart
-        # A spoilt request could end the marking of a backlog before its kill is due.
-        fault_for = partial(self._fault_for, spoils=not _is_in_a_backlog(kill))
-        with _DrainingRelay(self._lane.cluster.url, fault_for=fault_for) as relay:
+        # A crash or a spoilt request could end the marking of a backlog before its kill is due.
+        is_in_a_backlog = kill is not None and kill.pattern in (_CREATE, _BULK_MARK)
+        calm = self._crashes.calm if is_in_a_backlog else nullcontext()
+        fault_for = partial(self._fault_for, spoils=not is_in_a_backlog)
+        with calm, _DrainingRelay(self._lane.cluster.url, fault_for=fault_for) as relay:
             timeout = min(1 + attempt, 5) if self._has_stalls else 60
             collect = collection(self._lane, self.story, window, relay.url, timeout, kill)
 
@@ -138,7 +138,7 @@ class Trial:
             ending = run_forked(task, kill_at=kill and kill.number)
         self.faults += [request.fault for request in relay.requests]
         self.endings.append(ending)
-        if ending.state == "killed" and _is_in_a_backlog(kill):
+        if ending.state == "killed" and is_in_a_backlog:
             self.story.deeds.append("killed in a backlog")
         return ending
 
@@ -170,10 +170,6 @@ class Trial:
             "named failure": truth.causes,
         }
         self.seen |= {kind for kind, happened in reached.items() if happened}
-
-
-def _is_in_a_backlog(kill):
-    return kill is not None and kill.pattern in (_CREATE, _BULK_MARK)
 
 
 def _names_exactly(message, causes):
