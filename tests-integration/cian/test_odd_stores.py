@@ -72,6 +72,14 @@ def test_a_store_without_conditional_writes(cian, connect, bucket, look_alike, c
         collect(cian_conn_id="other")
 
 
+@pytest.mark.parametrize("method", ["GET", "PUT"])
+def test_a_stores_own_error_names_the_store(look_alike, collect, method):
+    refusal = Response("<Error><Code>InvalidRequest</Code><Message>Not today</Message></Error>", 400)
+    look_alike.quirk = lambda request: refusal if request.method == method else None
+    with pytest.raises(AirflowException, match=r"the store failed at s3://look_alike@my-archive-bucket/cian/"):
+        collect()
+
+
 def test_an_empty_day_leaves_no_marker_for_a_file_that_the_store_made_up(cian, bucket, look_alike, collect):
     lies = [HTML]
     look_alike.quirk = lambda request: lies.pop() if lies and request.method == "HEAD" else None
